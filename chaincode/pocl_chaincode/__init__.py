@@ -1,0 +1,1 @@
+"""The contracts, as plain functions over a key-value state, and their Fabric server."""

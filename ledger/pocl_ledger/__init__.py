@@ -1,0 +1,1 @@
+"""One interface to the ledger, the call batcher and the artifact store."""

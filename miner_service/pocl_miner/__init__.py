@@ -1,0 +1,1 @@
+"""The miner, and its server."""

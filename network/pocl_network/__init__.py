@@ -1,0 +1,1 @@
+"""Makes, starts, upgrades and stops a network."""

@@ -1,0 +1,1 @@
+"""Transfers at a chosen rate."""
