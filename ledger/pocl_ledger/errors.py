@@ -1,0 +1,31 @@
+"""The ways in which talking to a ledger can fail. Sending a call again is safe after each."""
+
+from pocl_chaincode.records import Outcome
+
+
+class LedgerError(Exception):
+    """The message names the cause and, where there is one, the cure."""
+
+
+class Unavailable(LedgerError):
+    """Nothing was done, because something could not be reached. Try again."""
+
+
+class Conflict(Unavailable):
+    """The transaction lost a race with another, and had no effect."""
+
+
+class OutcomeUnknown(Unavailable):
+    """The transaction was submitted, and may or may not have taken effect."""
+
+
+class CallRefused(LedgerError):
+    """The contracts did not accept a call that had to succeed."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.note)
+        self.outcome = outcome
+
+
+class BadArtifact(LedgerError):
+    """No copy of an artifact exists, or none matches its hash."""
