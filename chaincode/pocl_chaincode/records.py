@@ -292,9 +292,10 @@ class Contest(Record, frozen=True):
     proposals: dict[Name, Proposal] = {}
     bounds: PerTensor | None = None
     candidates: Names = ()
-    """The proposers still in the contest, in the order of the lot."""
+    """The proposers that handed in their weights, in the order of the lot."""
     prediction_order: Names = ()
     ballots: dict[Name, Names] = {}
+    aggregators: Names = ()
     reports: dict[Name, Verdict] = {}
     verdict: Verdict | None = None
     result: Model | None = None

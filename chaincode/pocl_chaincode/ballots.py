@@ -1,0 +1,83 @@
+"""Who judges whom, and how ballots become a ranking."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from pocl_chaincode.encoding import digest
+from pocl_chaincode.records import Contest
+
+COMMITTEE = 10
+
+QUORUM = 3
+"""With fewer candidates a ballot can tell nobody apart, so all win, unjudged and unpaid."""
+
+
+def draw_lot(seed: int, step: int, miners: Iterable[str]) -> tuple[str, ...]:
+    """An order that depends on no one's timing or data, nor on who else is in the draw."""
+    return tuple(sorted(miners, key=lambda miner: digest("lot", seed, step, miner)))
+
+
+def committee(contest: Contest, candidate: str) -> tuple[str, ...]:
+    """A candidate's judges: those who follow it in the lot, taken as a ring."""
+    return _neighbours(contest, candidate, 1)
+
+
+def assigned(contest: Contest, judge: str) -> tuple[str, ...]:
+    """The candidates whose committees a judge sits on."""
+    return _neighbours(contest, judge, -1)
+
+
+def slate(contest: Contest, judge: str) -> tuple[str, ...]:
+    """The candidates on a judge's ballot, in the order that breaks ties."""
+    given = [name for name in assigned(contest, judge) if is_standing(contest, name)]
+    return tuple(sorted(given, key=tie_order(contest).index))
+
+
+def is_standing(contest: Contest, candidate: str) -> bool:
+    """Whether a candidate has handed in all that its judges need."""
+    proposal = contest.proposals[candidate]
+    return proposal.records is None or proposal.predictions is not None or not is_judged(contest)
+
+
+def is_judged(contest: Contest) -> bool:
+    return len(contest.candidates) >= QUORUM
+
+
+def count_seats(contest: Contest) -> int:
+    return contest.seats if is_judged(contest) else QUORUM
+
+
+def tie_order(contest: Contest) -> tuple[str, ...]:
+    return (contest.protocol == "paper" and contest.prediction_order) or contest.candidates
+
+
+def tally(contest: Contest, void: Collection[str] = ()) -> list[str]:
+    """Rank the standing candidates by Borda count, best first.
+
+    A score is the mean of a candidate's points, each as a share of its ballot's most. That is the
+    plain count when all vote, and makes withholding a ballot no gain when some do not.
+    """
+    points: Counter[str] = Counter()
+    votes: Counter[str] = Counter()
+    for judge, ballot in contest.ballots.items():
+        if judge not in void and len(ballot) > 1:
+            for place, candidate in enumerate(reversed(ballot)):
+                points[candidate] += place * (_WHOLE // (len(ballot) - 1))
+                votes[candidate] += 1
+    standing = [name for name in tie_order(contest) if is_standing(contest, name)]
+    return sorted(
+        standing, key=lambda name: -(points[name] // votes[name] if votes[name] else _WHOLE // 2)
+    )
+
+
+# Divisible by every ballot length and every number of votes, so equal scores stay equal.
+_WHOLE = 2520 * 2520
+
+
+def _neighbours(contest: Contest, miner: str, direction: int) -> tuple[str, ...]:
+    ring = contest.candidates
+    if not is_judged(contest):
+        return ()
+    place = ring.index(miner)
+    reach = min(COMMITTEE, len(ring) - 1)
+    return tuple(ring[(place + direction * k) % len(ring)] for k in range(1, reach + 1))

@@ -1,0 +1,169 @@
+"""The embedded ledger: one SQLite file of hash-chained batches, running the same contracts."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from pocl_chaincode.calls import Batch
+from pocl_chaincode.contracts import process_batch
+from pocl_chaincode.encoding import encode, sha256
+from pocl_chaincode.records import Outcome
+from pocl_chaincode.state import Refused
+from pocl_ledger.errors import LedgerError, Unavailable
+from pocl_ledger.ledger import Entry, Event, Ledger
+
+FORMAT = 1
+
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS batches (
+    number INTEGER PRIMARY KEY, hash TEXT NOT NULL, outcomes BLOB NOT NULL, batch BLOB NOT NULL
+);
+CREATE TABLE IF NOT EXISTS state (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+PRAGMA user_version = {FORMAT};
+"""
+
+# SQLite cannot tell a waiter about another process's commit.
+_POLL = 0.02
+_PAGE = 64
+
+_decode_outcomes = msgspec.json.Decoder(tuple[Outcome, ...]).decode
+_decode_batch = msgspec.msgpack.Decoder(Batch).decode
+
+
+class BrokenChain(LedgerError):
+    """A batch is missing, or is not the one that was written."""
+
+
+class EmbeddedLedger(Ledger):
+    """Several processes may open one file, each as the relay of its own organisation."""
+
+    def __init__(self, path: Path, relay: str = "org1", *, read_only: bool = False) -> None:
+        self.path = path
+        self._relay = relay
+        self._lock = threading.Condition()
+        uri = f"{path.absolute().as_uri()}?mode={'ro' if read_only else 'rwc'}"
+        with self._guard():
+            self._db = sqlite3.connect(
+                uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False
+            )
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT:
+                raise LedgerError(f"{path} has format {version}: upgrade pocl to open it")
+            if not read_only:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                self._db.execute("PRAGMA synchronous = FULL")
+                if not version:
+                    self._db.executescript(_SCHEMA)
+
+    def commit(self, calls: Sequence[bytes]) -> list[Outcome]:
+        return self.append(Batch(time.time_ns() // 1_000_000, self._relay, tuple(calls)))
+
+    def append(self, batch: Batch) -> list[Outcome]:
+        """Run a batch at the time that it states, as when copying another ledger."""
+        with self._transaction("BEGIN IMMEDIATE"):
+            try:
+                outcomes, writes = process_batch(self._fetch, batch)
+            except Refused as reason:
+                raise LedgerError(str(reason)) from None
+            last = self._db.execute("SELECT hash FROM batches ORDER BY number DESC").fetchone()
+            packed, results = msgspec.msgpack.encode(batch), encode(outcomes)
+            self._db.execute(
+                "INSERT INTO batches (hash, outcomes, batch) VALUES (?, ?, ?)",
+                (_chain(last[0] if last else "", packed, results), results, packed),
+            )
+            self._db.executemany("INSERT OR REPLACE INTO state VALUES (?, ?)", writes.items())
+            self._lock.notify_all()
+        return outcomes
+
+    def read(self, keys: Sequence[str] = (), prefixes: Sequence[str] = ()) -> dict[str, bytes]:
+        with self._transaction("BEGIN"):
+            values = dict(self._look_up(keys))
+            for prefix in prefixes:
+                values.update(
+                    self._db.execute(
+                        "SELECT key, value FROM state WHERE key >= ? AND key < ?",
+                        (prefix, prefix + "\U0010ffff"),
+                    )
+                )
+        return values
+
+    def checkpoint(self) -> str:
+        with self._guard():
+            return str(self._db.execute("SELECT max(number) FROM batches").fetchone()[0] or "")
+
+    def events(self, after: str, timeout: float) -> list[Event]:
+        until = time.monotonic() + timeout
+        with self._guard():
+            while not (rows := self._page("outcomes", _number(after))):
+                if (left := until - time.monotonic()) <= 0:
+                    break
+                self._lock.wait(min(left, _POLL))
+        return [Event(str(number), _decode_outcomes(outcomes)) for number, outcomes in rows]
+
+    def walk(self, after: str = "") -> Iterator[Entry]:
+        """Raises `BrokenChain` at the first batch that does not follow from the one before."""
+        number = _number(after)
+        with self._guard():
+            last = self._db.execute(
+                "SELECT hash FROM batches WHERE number = ?", (number,)
+            ).fetchone()
+        previous = last[0] if last else ""
+        while True:
+            with self._guard():
+                rows = self._page("hash, outcomes, batch", number)
+            if not rows:
+                return
+            for found, link, outcomes, batch in rows:
+                number += 1
+                if found != number:
+                    raise BrokenChain(f"batch {number} of {self.path} is missing")
+                if link != _chain(previous, batch, outcomes):
+                    raise BrokenChain(f"batch {number} of {self.path} does not match its hash")
+                previous = link
+                yield Entry(str(number), _decode_batch(batch), _decode_outcomes(outcomes))
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _page(self, columns: str, after: int) -> list[sqlite3.Row]:
+        query = f"SELECT number, {columns} FROM batches WHERE number > ? ORDER BY number LIMIT ?"
+        return self._db.execute(query, (after, _PAGE)).fetchall()
+
+    def _look_up(self, keys: Sequence[str]) -> Mapping[str, bytes]:
+        query = "SELECT key, value FROM state WHERE key IN (SELECT value FROM json_each(?))"
+        return dict(self._db.execute(query, (encode(keys).decode(),)))
+
+    def _fetch(self, keys: Sequence[str]) -> list[bytes | None]:
+        return list(map(self._look_up(keys).get, keys))
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        with self._guard(), self._db:
+            self._db.execute(begin)
+            yield
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except sqlite3.OperationalError as error:
+                raise Unavailable(f"cannot use the ledger {self.path}: {error}") from None
+            except sqlite3.DatabaseError as error:
+                raise LedgerError(f"cannot use the ledger {self.path}: {error}") from None
+
+
+def _chain(previous: str, batch: bytes, outcomes: bytes) -> str:
+    return sha256(f"{previous} {sha256(batch)} {sha256(outcomes)}".encode())
+
+
+def _number(checkpoint: str) -> int:
+    if checkpoint and not (checkpoint.isascii() and checkpoint.isdigit() and len(checkpoint) < 19):
+        raise LedgerError(f"{checkpoint[:40]!r} is not a checkpoint of this ledger")
+    return int(checkpoint or 0)
