@@ -30,7 +30,9 @@ class Windows(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sensors: tuple[str, ...]
     every: int
     """One row in this many is kept."""
-    life_cap: float
+    stride: int = 1
+    """A window starts at one kept row in this many."""
+    life_cap: float = 125.0
     """Remaining life above this many cycles counts as this many."""
 
 
@@ -72,9 +74,10 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if self.columns and (self.shape, self.dtype) != ((len(self.columns),), "float32"):
             raise BadInput("a table's record is one float32 for each column")
         if self.windows and (
-            self.shape[1:] != (len(self.windows.sensors),) or self.windows.every < 1
+            self.shape[1:] != (len(self.windows.sensors),)
+            or min(self.windows.every, self.windows.stride) < 1
         ):
-            raise BadInput("a window's shape is (rows, sensors), and `every` is at least 1")
+            raise BadInput("a window's shape is (rows, sensors), and its steps are at least 1")
 
     def admits(self, x: Array) -> NDArray[np.bool_]:
         """For each record of an untrusted array, whether the task's models must cope with it."""

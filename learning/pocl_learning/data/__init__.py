@@ -1,0 +1,1 @@
+"""Reading data sets, dealing them to miners, and withholding segments."""

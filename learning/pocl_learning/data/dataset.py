@@ -1,0 +1,47 @@
+"""What every format yields."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from pocl_learning.data.reading import Reading
+from pocl_learning.errors import BadInput
+from pocl_learning.records import Array, Records
+from pocl_learning.schema import Schema
+
+TEST_FRACTION = 0.2
+
+
+class Dataset(NamedTuple):
+    schema: Schema
+    train: Records
+    test: Records
+
+
+class Inputs(NamedTuple):
+    """Records to predict, and what a user calls each: its row, file or engine."""
+
+    x: Array
+    heading: str
+    names: Sequence[str] | Sequence[int]
+
+
+class Format(Protocol):
+    """The three uses of a file: a task's source, a miner's own data, and inputs to predict."""
+
+    def source(self, path: Path, reading: Reading, seed: int) -> Dataset: ...
+
+    def own(self, path: Path, schema: Schema, reading: Reading) -> Records: ...
+
+    def inputs(self, path: Path, schema: Schema, reading: Reading) -> Inputs: ...
+
+
+def draw_test(where: object, count: int, seed: int, unit: str = "records") -> Array:
+    """A mask of the test part. It is not stratified, so that no label steers it."""
+    if count < 2:
+        raise BadInput(f"{where}: too few {unit} ({count}) to both train and test on; add more")
+    return np.random.default_rng([0, seed]).permutation(count) < max(
+        1, round(count * TEST_FRACTION)
+    )

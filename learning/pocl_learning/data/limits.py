@@ -1,0 +1,46 @@
+"""How much a data set may hold, and the refusal of files that cannot be read."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pocl_learning.errors import BadInput
+
+GIB = 2**30
+MAX_FILE_BYTES = 32 * GIB
+MAX_TEXT_BYTES = GIB
+"""A table or a C-MAPSS file, on disk and unpacked."""
+MAX_UNPACKED_BYTES = 4 * GIB
+"""An archive's contents, and the records of any data set in memory."""
+MAX_FILES = 2_000_000
+MAX_IMAGE_PIXELS = 64_000_000
+MAX_COLUMNS = 10_000
+MAX_CELLS = 100_000_000
+MAX_CATEGORIES = 1_000
+MAX_CLASSES = 10_000
+
+
+def check_limit(
+    where: object, amount: int, limit: int, unit: str, cure: str = "use a smaller part of it"
+) -> None:
+    if amount > limit:
+        raise BadInput(f"{where}: {amount:,} {unit} is past the limit of {limit:,}; {cure}")
+
+
+def check_zip(path: Path, archive: zipfile.ZipFile, limit: int) -> None:
+    """Refuse a zip by its directory. `zipfile` never yields more than the directory declares."""
+    members = archive.infolist()
+    check_limit(path, len(members), MAX_FILES, "files")
+    check_limit(path, sum(member.file_size for member in members), limit, "unpacked bytes")
+
+
+@contextmanager
+def reading_as(where: object, form: str) -> Iterator[None]:
+    """Turn a library's failure on a damaged file, which may be of any type, into BadInput."""
+    try:
+        yield
+    except (BadInput, ImportError):
+        raise
+    except Exception as error:
+        raise BadInput(f"{where}: cannot be read as {form} ({error}); save it again") from error
