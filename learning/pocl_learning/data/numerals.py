@@ -1,0 +1,112 @@
+"""Numbers as people write them: with a decimal point or comma, and with grouped thousands.
+
+A cell's value follows from that cell, the separator and `decimal` alone. Other cells can at most
+have it refused as ambiguous, so a withheld row never changes the value of a row that is kept.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pocl_learning.data.headers import Table
+from pocl_learning.data.names import quoted
+from pocl_learning.errors import BadInput
+from pocl_learning.records import Array
+
+_MISSING = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."])
+_SPACES = " \u00a0\u2009\u202f'\u2019"
+_AMOUNT = r"^[(+-]*[$€£¥]? ?[+-]?\d[\d.,]* ?[%$€£¥)-]?$"
+
+
+def _pattern(mark: str, group: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+|[1-9]\d{{0,2}}([{_SPACES}]\d{{3}})+)"
+    return rf"^[+\-\x{{2212}}]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d{{1,3}})?$"
+
+
+_WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
+
+
+class _Forms(NamedTuple):
+    """For each cell, the ways in which it can be read."""
+
+    point: Array
+    comma: Array
+    missing: Array
+
+
+def are_missing(cells: pa.ChunkedArray) -> Array:
+    return _mask(pc.is_in(pc.utf8_lower(cells), _MISSING))
+
+
+def holds_numbers(cells: pa.ChunkedArray) -> bool:
+    """Whether a column is meant as numbers, so that text in it is a slip and not a category."""
+    forms = _forms(cells)
+    amounts = _matches(cells, _AMOUNT) & _matches(cells, r"[%$€£¥)]|-$")
+    return bool(2 * (forms.point | forms.comma | amounts).sum() > (~forms.missing).sum())
+
+
+def read_numbers(table: Table, names: Sequence[str], decimal: str | None, cure: str) -> Array:
+    """The named columns as a float32 matrix, with NaN for empty cells."""
+    forms = {name: _forms(table.columns[name]) for name in names}
+    shown = {"." for form in forms.values() if (form.point & ~form.comma).any()}
+    shown |= {"," for form in forms.values() if (form.comma & ~form.point).any()}
+    numbers = np.empty((len(table), len(names)), np.float32)
+    for at, (name, form) in enumerate(forms.items()):
+        cells = table.columns[name]
+        _refuse(table, name, ~(form.point | form.comma | form.missing), f"is not a number; {cure}")
+        comma = form.comma & ~form.point
+        for sign in ".,":
+            either = form.point & form.comma & _mask(pc.match_substring(cells, sign))
+            mark = decimal or _presumed_mark(sign, table.grid.separator, shown)
+            if mark is None:
+                _refuse(table, name, either, _AMBIGUOUS)
+            comma |= either & (mark == ",")
+        values = _values(cells, comma, form.missing)
+        too_large = np.abs(values) > np.finfo(np.float32).max
+        _refuse(table, name, too_large, "is too large; correct it or rescale the column")
+        numbers[:, at] = values
+    return numbers
+
+
+_AMBIGUOUS = (
+    'may have a decimal mark or a thousands mark; set `decimal` to "." or ",",'
+    " or save the table as .xlsx"
+)
+
+
+def _presumed_mark(sign: str, separator: str | None, shown: set[str]) -> str | None:
+    """The decimal mark of a cell like 1.234 or 1,234, unless the file leaves room for doubt."""
+    mark = "." if separator == "," else sign
+    customary = sign == ("," if separator == ";" else ".")
+    return mark if shown == {mark} or (customary and not shown) else None
+
+
+def _values(cells: pa.ChunkedArray, comma: Array, missing: Array) -> Array:
+    if comma.any():
+        swapped = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
+        cells = pc.if_else(comma, swapped, cells)
+    cells = pc.replace_substring_regex(cells, f"[,{_SPACES}]", "")
+    cells = pc.if_else(missing, "nan", pc.replace_substring(cells, "\u2212", "-"))
+    return np.asarray(cells.cast(pa.float64()).to_numpy())
+
+
+def _refuse(table: Table, name: str, wrong: Array, complaint: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        cell = quoted(table.columns[name][row].as_py())
+        raise BadInput(f"{table.place(row, name)}: {cell} {complaint}")
+
+
+def _forms(cells: pa.ChunkedArray) -> _Forms:
+    return _Forms(_matches(cells, _WITH_POINT), _matches(cells, _WITH_COMMA), are_missing(cells))
+
+
+def _matches(cells: pa.ChunkedArray, pattern: str) -> Array:
+    return _mask(pc.match_substring_regex(cells, pattern))
+
+
+def _mask(flags: pa.ChunkedArray) -> Array:
+    return np.asarray(flags.to_numpy(), dtype=np.bool_)

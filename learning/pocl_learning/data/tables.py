@@ -1,0 +1,189 @@
+"""Tables: fixing columns and classes from a sample, and reading any file into them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from pocl_learning.data.dataset import Dataset, Inputs, draw_test
+from pocl_learning.data.headers import Table, read_table
+from pocl_learning.data.labels import are_quantities, class_indices, fix_classes
+from pocl_learning.data.limits import MAX_CATEGORIES
+from pocl_learning.data.names import choices, distinct, positions, quoted
+from pocl_learning.data.numerals import are_missing, holds_numbers, read_numbers
+from pocl_learning.data.reading import Reading
+from pocl_learning.data.scaling import fit_scaling, moments, target_scaling
+from pocl_learning.errors import BadInput
+from pocl_learning.records import Array, Records
+from pocl_learning.schema import Column, Schema
+
+_CORRECT = "correct or empty the cell"
+_CORRECT_OR_LIST = f"{_CORRECT}, or list the column under `categorical` or `ignore`"
+# "None" and "-" are missing among numbers, but are fair names for a class.
+_NO_LABEL = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null")
+
+
+def source(path: Path, reading: Reading, seed: int) -> Dataset:
+    named = [*filter(None, [reading.label]), *reading.ignore, *reading.categorical]
+    table = read_table(path, reading, named)
+    if reading.label is None:
+        raise BadInput(
+            f"{path}: set `label` to the column to predict, one of {choices(table.columns)}"
+        )
+    label = table.find(reading.label, "correct `label`")
+    held = draw_test(path, len(table), seed)
+    columns = _fix_columns(table, label, reading)
+    classes = classes_of(table, label, reading)
+    records = _records(table, columns, label, classes, reading, _CORRECT_OR_LIST)
+    test = records.take(held)
+    return Dataset(_schema(test, columns, label, classes, reading), records.take(~held), test)
+
+
+def own(path: Path, schema: Schema, reading: Reading) -> Records:
+    table = _read_for(path, schema, reading)
+    label = table.find(schema.label or "", "add the labels under that name")
+    return _records(table, schema.columns, label, schema.classes, reading, _CORRECT)
+
+
+def inputs(path: Path, schema: Schema, reading: Reading) -> Inputs:
+    table = _read_for(path, schema, reading)
+    x, _ = _encode(table, schema.columns, [], reading, _CORRECT)
+    return Inputs(x, "row", range(1, len(x) + 1))
+
+
+def classes_of(table: Table, label: str, reading: Reading) -> tuple[str, ...]:
+    """The classes in a label column, or none where it holds a quantity."""
+    labels = _labels(table, label)
+    if reading.kind == "regression":
+        return ()
+    if not (reading.kind or reading.classes):
+        if holds_numbers(table.columns[label]):
+            if are_quantities(_targets(table, label, reading)):
+                return ()
+        elif is_free_text(table.columns[label]):
+            raise BadInput(
+                f"{table.grid.where}: the label {quoted(label)} differs in most rows;"
+                " check `label`, or set `kind: classification`"
+            )
+    return fix_classes(f"{table.grid.where}, column {quoted(label)}", labels, reading)
+
+
+def is_free_text(cells: pa.ChunkedArray) -> bool:
+    """Whether a column of text holds names, dates or notes, which no model can learn from."""
+    count = len(distinct(cells.unique().to_pylist()))
+    return count > MAX_CATEGORIES or count > max(10, (~are_missing(cells)).sum() / 2)
+
+
+def _targets(table: Table, label: str, reading: Reading) -> Array:
+    """A numeric label column, read beside the other numbers, which may show the decimal mark."""
+    numeric = [n for n, cells in table.columns.items() if n == label or holds_numbers(cells)]
+    skipped = {table.find(name, "") for name in (*reading.ignore, *reading.categorical)} - {label}
+    names = [name for name in numeric if name not in skipped]
+    return read_numbers(table, names, reading.decimal, _CORRECT_OR_LIST)[:, names.index(label)]
+
+
+def _read_for(path: Path, schema: Schema, reading: Reading) -> Table:
+    if not schema.columns:
+        raise BadInput(
+            f"{path}: is a table, but the task's records are arrays of the shape {schema.shape};"
+            " give it a file of the task's own kind, or an .npz"
+        )
+    return read_table(path, reading, [schema.label or "", *(c.name for c in schema.columns)])
+
+
+def _fix_columns(table: Table, label: str, reading: Reading) -> list[Column]:
+    ignored = {table.find(name, "correct `ignore`") for name in reading.ignore}
+    categorical = {table.find(name, "correct `categorical`") for name in reading.categorical}
+    columns = []
+    # Sorted, so that the order of the sample's columns changes no model.
+    for name in distinct(table.columns.keys() - ignored - {label}):
+        name = table.find(name, "")
+        cells, where = table.columns[name], f"{table.grid.where}, column {quoted(name)}"
+        if are_missing(cells).all():
+            raise BadInput(f"{where}: has no values; fill it, or list it under `ignore`")
+        if name not in categorical and holds_numbers(cells):
+            columns.append(Column(name))
+            continue
+        categories = distinct(cells.to_pylist())
+        if len(categories) > MAX_CATEGORIES or (name not in categorical and is_free_text(cells)):
+            raise BadInput(
+                f"{where}: holds {len(categories):,} different texts, as names and dates do; list"
+                f" it under `ignore`, or under `categorical` (up to {MAX_CATEGORIES:,} values)"
+            )
+        columns.append(Column(name, categories, fill=-1.0))
+    if not columns:
+        raise BadInput(f"{table.grid.where}: has no column to learn from but the label; add some")
+    return columns
+
+
+def _schema(
+    test: Records, columns: list[Column], label: str, classes: tuple[str, ...], reading: Reading
+) -> Schema:
+    counts = np.array([len(column.categories) for column in columns])
+    scaling = fit_scaling(test.x, unscaled=(counts > 0) | (reading.scaling == "none"))
+    scaling["low"] = tuple(np.where(counts, 0.0, scaling["low"]).tolist())
+    scaling["high"] = tuple(np.where(counts, counts - 1.0, scaling["high"]).tolist())
+    means, _ = moments(test.x)
+    target_offset, target_scale = target_scaling(test.y, classes)
+    return Schema(
+        shape=(len(columns),),
+        dtype="float32",
+        classes=classes,
+        target_offset=target_offset,
+        target_scale=target_scale,
+        columns=tuple(
+            column if column.categories else Column(column.name, fill=float(mean))
+            for column, mean in zip(columns, means, strict=True)
+        ),
+        label=label,
+        **scaling,
+    )
+
+
+def _records(
+    table: Table,
+    columns: Sequence[Column],
+    label: str,
+    classes: tuple[str, ...],
+    reading: Reading,
+    cure: str,
+) -> Records:
+    labels = _labels(table, label)
+    x, targets = _encode(table, columns, [] if classes else [label], reading, cure)
+    if classes:
+        y = class_indices(labels, classes, lambda row: table.place(row, label))
+    else:
+        y = targets[:, 0].copy()
+        _check_labelled(table, label, np.isnan(y))
+    text = np.dtypes.StringDType()
+    cells = {name: np.array(column.to_pylist(), text) for name, column in table.columns.items()}
+    return Records(x, y, cells=cells)
+
+
+def _labels(table: Table, label: str) -> list[str]:
+    labels: list[str] = table.columns[label].to_pylist()
+    _check_labelled(table, label, positions(labels, _NO_LABEL) >= 0)
+    return labels
+
+
+def _check_labelled(table: Table, label: str, missing: Array) -> None:
+    if missing.any():
+        place = table.place(int(missing.argmax()), label)
+        raise BadInput(f"{place}: the record has no label; give it one, or remove the row")
+
+
+def _encode(
+    table: Table, columns: Sequence[Column], targets: list[str], reading: Reading, cure: str
+) -> tuple[Array, Array]:
+    """The model's inputs, and the `targets` columns, whose numbers share their decimal mark."""
+    names = [table.find(column.name, "add it, empty if need be") for column in columns]
+    numeric = [at for at, column in enumerate(columns) if not column.categories]
+    numbers = read_numbers(table, [names[at] for at in numeric] + targets, reading.decimal, cure)
+    x = np.empty((len(table), len(columns)), np.float32)
+    x[:, numeric] = numbers[:, : len(numeric)]
+    for at, column in enumerate(columns):
+        if column.categories:
+            indices = positions(table.columns[names[at]].to_pylist(), column.categories)
+            x[:, at] = np.where(indices < 0, np.nan, indices)
+    return x, numbers[:, len(numeric) :]
