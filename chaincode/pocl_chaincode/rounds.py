@@ -79,7 +79,7 @@ def calculate_next_round(state: State, task: Task) -> tuple[Progress, Resolution
 
 def advance_round(state: State, round: Round) -> None:
     """Close each phase that waits for nobody, begin what can begin, and settle when all is over."""
-    task, contests = state.need(TASK, round.task), _read_contests(state, round)
+    task, contests = state.need(TASK, round.task), read_contests(state, round)
     # Tracks that begin from one model share their trainings, so none reveals before the rest.
     sealed = {_origin(c) for c in contests.values() if c.phase == Phase.PROPOSE and c.waiting}
     for before in list(contests.values()):
@@ -99,7 +99,7 @@ def advance_round(state: State, round: Round) -> None:
 
 def abandon_round(state: State, reason: str) -> None:
     round = state.need(ROUND, state.need(HEAD).block)
-    for contest in _read_contests(state, round).values():
+    for contest in read_contests(state, round).values():
         if contest.phase in (Phase.QUEUED, *OPEN):
             void = end(state, contest, Phase.VOID, reason)
             state.put(CONTEST, contest_row(round.block, contest.id), void)
@@ -112,13 +112,13 @@ def end_task(state: State, name: str, status: Literal["finished", "cancelled"]) 
     state.put(PROGRESS, name, replace(state.need(PROGRESS, name), status=status))
 
 
-def _read_contests(state: State, round: Round) -> dict[str, Contest]:
+def read_contests(state: State, round: Round) -> dict[str, Contest]:
     rows = [contest_row(round.block, contest) for contest in round.contests]
     return {contest.id: contest for contest in state.get_many(CONTEST, rows).values()}
 
 
 def _origin(contest: Contest) -> tuple[int, str | None]:
-    return contest.step, contest.base and contest.base.weights
+    return contest.step, contest.base.weights if contest.base else None
 
 
 def _follow_parent(state: State, contest: Contest, parent: Contest | None) -> Contest:

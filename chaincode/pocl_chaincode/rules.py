@@ -72,7 +72,7 @@ def check_rule(rule: Rule, miners: Mapping[str, Member]) -> None:
         raise Refused("a partial rule names a segment, and no other type does")
     if rule.until_round is not None and rule.until_round < rule.from_round:
         raise Refused(
-            f"the rule ends in round {rule.until_round}, before its start in round {rule.from_round}"
+            f"the rule ends in round {rule.until_round}, before it starts in {rule.from_round}"
         )
     for target in rule.targets:
         if target not in miners:
@@ -80,9 +80,8 @@ def check_rule(rule: Rule, miners: Mapping[str, Member]) -> None:
     for attribute in rule.attributes:
         known = {key.casefold() for miner in miners.values() for key in miner.attributes}
         if attribute.casefold() not in known:
-            raise Refused(
-                f"no miner has an attribute {attribute}; known: {', '.join(sorted(known)) or 'none'}"
-            )
+            listed = ", ".join(sorted(known)) or "none"
+            raise Refused(f"no miner has an attribute {attribute}; those in use are: {listed}")
 
 
 def _check_caps(

@@ -1,0 +1,159 @@
+"""The aggregator: it checks the candidates down the ranking, and combines the winners."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+from pocl_learning.clipping import contribution, distance
+from pocl_learning.methods import Method, combine
+from pocl_learning.tensors import Weights
+from pocl_learning.training import Training
+
+from pocl_chaincode.ballots import committee, count_seats, tally
+from pocl_chaincode.calls import Report
+from pocl_chaincode.encoding import billionths
+from pocl_chaincode.records import Contest, Task, Verdict
+from pocl_learning import scores, tensors
+from pocl_learning.errors import BadInput
+from pocl_learning.records import Array
+from pocl_learning.schema import Schema
+from pocl_learning.shelf import Shelf, predict_each
+from pocl_ledger.artifacts import Artifacts
+from pocl_ledger.errors import BadArtifact
+from pocl_ledger.identity import Identity
+from pocl_ledger.views import RoundView
+
+TOLERANCE = 0.01
+"""How far a second run may be off: in log-probability, or in the target's standard deviations."""
+
+
+class Aggregator:
+    def __init__(self, identity: Identity, artifacts: Artifacts, shelf: Shelf) -> None:
+        self.identity = identity
+        self.name = identity.name
+        self._artifacts = artifacts
+        self._shelf = shelf
+
+    def answer(self, view: RoundView, contests: Sequence[Contest]) -> list[bytes]:
+        """The reports that these contests await. Raises `Unavailable` if it must be tried again."""
+        reports = (
+            Report(view.round.block, contest.id, self.reach_verdict(view.task, contest))
+            for contest in contests
+        )
+        return [self.identity.sign(report, nonce="") for report in reports]
+
+    def reach_verdict(self, task: Task, contest: Contest) -> Verdict:
+        return Examination(task, contest, self._shelf).conclude(self._artifacts)
+
+
+class Examination:
+    """One contest's aggregation. It follows from the ledger and the artifacts alone."""
+
+    def __init__(self, task: Task, contest: Contest, shelf: Shelf) -> None:
+        assert contest.base is not None
+        self._task = task
+        self._contest = contest
+        self._shelf = shelf
+        self._base = contest.base
+        self._before = shelf.tensors(contest.base.weights)
+        self._schema = shelf.blueprint(task.blueprint).schema
+        self._training = msgspec.convert(task.training, Training)
+        self._papers: dict[str, Array] = {}
+        self._void: dict[str, str] = {}
+        self._disqualified: dict[str, str] = {}
+        self._contributions: dict[str, int] = {}
+
+    def conclude(self, artifacts: Artifacts) -> Verdict:
+        """The new model is stored before the verdict is given."""
+        self._check_judges()
+        winners = self._winners()
+        first = next(winners, None)
+        if first is None:
+            return Verdict(None, disqualified=self._disqualified, void_ballots=self._void)
+        # A list's iterator lets go of the first winner, which may be large, once it is spent.
+        everyone = itertools.chain(iter([first]), winners)
+        del first
+        state = self._base.method_state
+        model, new_state = combine(
+            msgspec.convert(self._task.method, Method),
+            self._before,
+            self._shelf.tensors(state) if state else None,
+            everyone,
+        )
+        return Verdict(
+            model=artifacts.put(tensors.dump(model), lasting=True),
+            winners=tuple(self._contributions),
+            contributions=tuple(self._contributions.values()),
+            disqualified=self._disqualified,
+            void_ballots=self._void,
+            method_state=artifacts.put(tensors.dump(new_state), lasting=True)
+            if new_state
+            else None,
+            change=billionths(distance(model, self._before)),
+            metrics=self._measure(model),
+        )
+
+    def _check_judges(self) -> None:
+        """Void the ballot of a judge whose records no honest model has to cope with."""
+        for judge in self._contest.ballots:
+            if records := self._contest.proposals[judge].records:
+                try:
+                    self._papers[judge] = self._shelf.test_records(
+                        records, self._schema, self._task.test_records
+                    )
+                except (BadArtifact, BadInput) as error:
+                    self._void[judge] = str(error)[:300]
+
+    def _winners(self) -> Iterator[Weights]:
+        """The clipped models that stand, one at a time, so that memory does not grow with K."""
+        for name in tally(self._contest, self._void):
+            if len(self._contributions) == count_seats(self._contest):
+                return
+            try:
+                weights = self._check_candidate(name)
+            except (BadArtifact, BadInput) as error:
+                self._disqualified[name] = str(error)[:300]
+                continue
+            self._contributions[name] = billionths(contribution(weights, self._before))
+            yield weights
+            del weights
+
+    def _check_candidate(self, name: str) -> Weights:
+        contest, proposal = self._contest, self._contest.proposals[name]
+        assert proposal.weights is not None
+        weights = self._shelf.candidate(
+            proposal.weights, self._base.weights, proposal.norms, contest.bounds
+        )
+        if proposal.predictions and contest.protocol != "paper":
+            claimed = self._shelf.tensors(proposal.predictions)
+            # A judge that got no predictions has already ranked this candidate last.
+            judges = (j for j in committee(contest, name) if j in self._papers and j in claimed)
+            learner = self._shelf.learner(self._task.blueprint, self._training)
+            found = predict_each(learner, weights, {j: self._papers[j] for j in judges})
+            for judge, predictions in found.items():
+                if not _agree(self._schema, claimed[judge], predictions):
+                    raise BadInput(f"its weights do not give the predictions it sent to {judge}")
+        return weights
+
+    def _measure(self, model: Weights) -> dict[str, int]:
+        if self._task.test_set is None:
+            return {}
+        test = self._shelf.records(self._task.test_set, self._schema)
+        predictions = self._shelf.learner(self._task.blueprint, self._training).predict(
+            model, test.x
+        )
+        metrics = scores.metrics(self._schema, predictions, test.y)
+        return {name: billionths(value) for name, value in metrics.items()}
+
+
+def _agree(schema: Schema, claimed: Array, found: Array) -> bool:
+    """Probabilities are compared as the loss sees them, or small ones could be raised for free."""
+    if (claimed.shape, claimed.dtype) != (found.shape, found.dtype):
+        return False
+    with np.errstate(all="ignore"):
+        if schema.classes:
+            gap = np.log(claimed + 1e-7) - np.log(found + 1e-7)
+        else:
+            gap = (claimed - found) / schema.target_scale
+        return bool((np.abs(gap) <= TOLERANCE).all())

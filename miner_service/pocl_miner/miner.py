@@ -1,0 +1,235 @@
+"""The honest miner: it trains, predicts and judges."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+from pocl_learning.clipping import clip, update_norms
+from pocl_learning.tensors import Weights
+from pocl_learning.training import Training
+
+from pocl_chaincode.ballots import committee, slate
+from pocl_chaincode.calls import Body, Decline, Predict, Propose, Reveal, Vote, commitment
+from pocl_chaincode.encoding import billionths, digest, sha256
+from pocl_chaincode.records import Contest, Phase, Task
+from pocl_learning import scores, tensors
+from pocl_learning.data.splits import hold_out
+from pocl_learning.errors import BadInput
+from pocl_learning.records import Array, Records
+from pocl_learning.schema import Schema
+from pocl_learning.shelf import Shelf, predict_each
+from pocl_ledger.artifacts import Artifacts
+from pocl_ledger.errors import BadArtifact, Unavailable
+from pocl_ledger.identity import Identity
+from pocl_ledger.views import RoundView
+from pocl_miner.drafts import Draft, Drafts
+from pocl_miner.holdings import Holdings, Unable, derive_seed
+
+if TYPE_CHECKING:
+    from pocl_learning.learner import Learner, Trained
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Turn:
+    """One miner's part in one phase of a contest."""
+
+    miner: "Miner"
+    block: int
+    task: Task
+    contest: Contest
+
+    @property
+    def base(self) -> str:
+        assert self.contest.base is not None
+        return self.contest.base.weights
+
+    @property
+    def withheld(self) -> tuple[str, ...]:
+        return self.contest.roster[self.miner.name]
+
+    @property
+    def key(self) -> str:
+        """Equal for the contests that one training serves."""
+        return digest(self.base, self.contest.step, self.withheld)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.miner.shelf.blueprint(self.task.blueprint).schema
+
+    @cached_property
+    def training(self) -> Training:
+        return msgspec.convert(self.task.training, Training)
+
+    @cached_property
+    def learner(self) -> "Learner":
+        return self.miner.shelf.learner(self.task.blueprint, self.training)
+
+    @cached_property
+    def records(self) -> Records:
+        return self.miner.holdings.records(self.task, self.schema, self.withheld)
+
+    @cached_property
+    def exam(self) -> Records:
+        """The records that this miner judges on. Nobody else can tell which it will draw."""
+        secret = self.miner.identity.secret("test records")
+        random = np.random.default_rng(derive_seed(secret, self.task.name, self.contest.step))
+        order = random.permutation(len(self.records))
+        size = self.task.test_records
+        if self.task.judging == "models":
+            return self.records.take(order[:size])
+        drawn = self.records.take(order[: 4 * size])
+        return drawn.take(np.flatnonzero(self.schema.admits(drawn.x))[:size])
+
+
+class Miner:
+    """Answers follow from the view and the saved drafts alone, so asking twice is harmless.
+
+    An experiment's behaviours override `train`, `predict`, `rank` or `respond`.
+    """
+
+    def __init__(
+        self,
+        identity: Identity,
+        holdings: Holdings,
+        artifacts: Artifacts,
+        shelf: Shelf,
+        drafts: Drafts,
+    ) -> None:
+        self.identity = identity
+        self.name = identity.name
+        self.holdings = holdings
+        self.artifacts = artifacts
+        self.shelf = shelf
+        self.drafts = drafts
+
+    def answer(self, view: RoundView, contests: Sequence[Contest]) -> list[bytes]:
+        """The calls that these contests await. Raises `Unavailable` if it must be tried again."""
+        self.drafts.turn_to(view.round.block)
+        turns = [Turn(self, view.round.block, view.task, contest) for contest in contests]
+        calls = []
+        for turn in turns:
+            try:
+                body = self.respond(turn, turns)
+            except (Unavailable, OSError):
+                raise
+            except Exception as error:
+                # Only the miner's own log may see the cause: it can quote a record.
+                reason = str(error) if isinstance(error, Unable) else "it failed; see its log"
+                cause = error.__cause__ if isinstance(error, Unable) else error
+                details = f" ({cause})" if cause else ""
+                log.warning("%s declines a contest: %s%s", self.name, reason, details)
+                body = Decline(turn.block, turn.contest.id, reason)
+            if body is not None:
+                calls.append(self.identity.sign(body, nonce=""))
+        return calls
+
+    def respond(self, turn: Turn, turns: Sequence[Turn]) -> Body | None:
+        block, contest = turn.block, turn.contest
+        if contest.phase == Phase.VOTE:
+            return Vote(block, contest.id, self.rank(turn))
+        draft = self._draft(turn, turns)
+        if contest.phase == Phase.PREDICT:
+            predictions = self.predict(turn, self._clipped(turn, draft), self._papers(turn))
+            return Predict(block, contest.id, self._publish(predictions))
+
+        by_records = turn.task.judging == "records"
+        records = tensors.dump({"x": turn.exam.x}, self.name) if by_records else None
+        seal = commitment(
+            self.name, contest.id, draft.weights_hash, sha256(records) if records else None
+        )
+        if contest.phase == Phase.PROPOSE:
+            return Propose(block, contest.id, seal, draft.norms, draft.validation_loss)
+        if seal != contest.proposals[self.name].commitment:
+            raise Unable("its data changed after it proposed")
+        weights = self.artifacts.put(draft.weights)
+        return Reveal(block, contest.id, weights, self.artifacts.put(records) if records else None)
+
+    def train(self, turn: Turn, starts: Sequence[Weights]) -> "list[Trained]":
+        """Train from each start on the same data, with randomness that no other miner affects."""
+        split_seed = derive_seed(turn.task.seed, self.name)
+        train, validation = hold_out(turn.records, turn.training.validation, split_seed)
+        seed = derive_seed(turn.task.seed, self.name, turn.contest.step)
+        return turn.learner.train(starts, train, validation, seed)
+
+    def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> dict[str, Array]:
+        """Answer each judge's test records with the clipped model."""
+        return predict_each(turn.learner, weights, papers)
+
+    def rank(self, turn: Turn) -> tuple[str, ...]:
+        """Order the candidates by their loss on this miner's labels."""
+        if not len(turn.exam):
+            raise Unable("none of its records lies in the task's range")
+        return tuple(sorted(slate(turn.contest, self.name), key=lambda name: self.loss(turn, name)))
+
+    def loss(self, turn: Turn, candidate: str) -> float:
+        """Infinite for a candidate that cannot be judged."""
+        contest, proposal = turn.contest, turn.contest.proposals[candidate]
+        assert proposal.weights is not None
+        try:
+            if proposal.predictions:
+                predictions = self.shelf.tensors(proposal.predictions).get(self.name)
+            else:
+                weights = self.shelf.candidate(
+                    proposal.weights, turn.base, proposal.norms, contest.bounds
+                )
+                predictions = turn.learner.predict(weights, turn.exam.x)
+        except (BadArtifact, BadInput) as error:
+            log.info("%s ranks %s last: %s", self.name, candidate, error)
+            return math.inf
+        if predictions is None:
+            return math.inf
+        return scores.loss(turn.schema, predictions, turn.exam.y)
+
+    def _draft(self, turn: Turn, turns: Sequence[Turn]) -> Draft:
+        """Train if need be, together with the miner's other tracks that use the same data."""
+        if self.drafts.get(turn.key) is None:
+            alike = {
+                other.key: self.shelf.tensors(other.base)
+                for other in turns
+                if (other.contest.step, other.withheld) == (turn.contest.step, turn.withheld)
+                and (other is turn or other.contest.phase == Phase.PROPOSE)
+                and self.drafts.get(other.key) is None
+            }
+            results = self.train(turn, list(alike.values()))
+            for (key, start), trained in zip(alike.items(), results, strict=True):
+                self.drafts.put(key, self._make_draft(trained, start))
+        draft = self.drafts.get(turn.key)
+        if draft is None or not draft.weights:
+            raise Unable("its training gave weights that are not finite")
+        return draft
+
+    def _make_draft(self, trained: "Trained", start: Weights) -> Draft:
+        """Empty if the training diverged, which must not touch the miner's other tracks."""
+        if not all(np.isfinite(tensor).all() for tensor in trained.weights.values()):
+            return Draft(b"", "", (), None)
+        data = tensors.dump(trained.weights, self.name)
+        loss = None if trained.validation_loss is None else billionths(trained.validation_loss)
+        return Draft(data, sha256(data), update_norms(trained.weights, start), loss)
+
+    def _clipped(self, turn: Turn, draft: Draft) -> Weights:
+        weights, bounds = tensors.load(draft.weights), turn.contest.bounds
+        if bounds is None:
+            return weights
+        return clip(weights, self.shelf.tensors(turn.base), draft.norms, bounds)
+
+    def _papers(self, turn: Turn) -> dict[str, Array]:
+        """Each judge's test records, less those that would void its ballot."""
+        papers = {}
+        for judge in committee(turn.contest, self.name):
+            try:
+                papers[judge] = self.shelf.test_records(
+                    turn.contest.proposals[judge].records or "", turn.schema, turn.task.test_records
+                )
+            except (BadArtifact, BadInput) as error:
+                log.info("%s skips the records of %s: %s", self.name, judge, error)
+        return papers
+
+    def _publish(self, predictions: dict[str, Array]) -> str:
+        return self.artifacts.put(tensors.dump(predictions, self.name))

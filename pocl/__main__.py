@@ -1,0 +1,3 @@
+from pocl.cli import main
+
+main()

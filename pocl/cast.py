@@ -1,0 +1,132 @@
+"""An experiment's participants: their keys, their data, and the calls that enrol them."""
+
+import hashlib
+import random
+from dataclasses import dataclass
+
+from pocl.behaviours import find_behaviour
+from pocl.experiment import RESERVED, Experiment, MinerEntry
+from pocl.tasks import Prepared
+from pocl_chaincode.calls import AddRule, Found, SubmitTask, Transfer
+from pocl_chaincode.encoding import MONEY, digest, encode
+from pocl_chaincode.records import Deadlines, Role, Settings
+from pocl_learning.data.segments import withhold
+from pocl_learning.data.sources import load_own
+from pocl_learning.errors import BadInput
+from pocl_learning.records import Records
+from pocl_learning.shelf import Shelf
+from pocl_ledger.artifacts import Artifacts
+from pocl_ledger.identity import Identity
+from pocl_miner.drafts import Drafts
+from pocl_miner.holdings import Holdings, deal_shares
+from pocl_miner.miner import Miner
+
+NETWORK = "experiment"
+ORGANISATIONS = ("org1", "org2")
+WALLETS = 4
+_UNLIMITED = 2**62
+
+
+@dataclass(frozen=True)
+class Part:
+    """All that makes one miner, in a form that can travel to another process."""
+
+    entry: MinerEntry
+    identity: Identity
+    records: Records
+    behaviour: type[Miner]
+
+    def make_miner(self, artifacts: Artifacts, shelf: Shelf) -> Miner:
+        private = self.entry.data is not None and not self.entry.share_records
+        holdings = Holdings(lambda *_: self.records, self.entry.segments, private)
+        return self.behaviour(self.identity, holdings, artifacts, shelf, Drafts())
+
+
+class Cast:
+    """Keys follow from the seed, so a run can be repeated and resumed. They guard nothing."""
+
+    def __init__(self, experiment: Experiment, prepared: Prepared) -> None:
+        self._experiment = experiment
+        self.task = prepared.task
+        self.governors = [self._identity(RESERVED + name) for name in ORGANISATIONS]
+        self.aggregator = self._identity(RESERVED + "aggregator")
+        self._wallets = [self._identity(f"{RESERVED}wallet{n + 1}") for n in range(WALLETS)]
+        shares = {}
+        if any(entry.data is None for entry in experiment.miners):
+            try:
+                shares = deal_shares(prepared.dataset.train, prepared.dealing, prepared.task)
+            except BadInput as error:
+                experiment.document.refuse("data", str(error))
+        self.parts = {
+            entry.name: self._part(f"miners[{index}]", entry, shares, prepared)
+            for index, entry in enumerate(experiment.miners)
+        }
+
+    def fingerprint(self) -> str:
+        whole = hashlib.sha256(encode((self.task, self._experiment.rules)))
+        for part in self.parts.values():
+            whole.update(part.records.x.tobytes())
+            whole.update(part.records.y.tobytes())
+        return whole.hexdigest()
+
+    def founding_calls(self) -> list[bytes]:
+        """The network, its task and the rules. Sending them again changes nothing."""
+        section = self._experiment.file.task
+        members = [
+            *(
+                g.member(Role.GOVERNOR, o)
+                for g, o in zip(self.governors, ORGANISATIONS, strict=True)
+            ),
+            self.aggregator.member(Role.AGGREGATOR),
+            *(wallet.member(Role.WALLET) for wallet in self._wallets),
+            *(p.identity.member(Role.MINER, None, p.entry.attributes) for p in self.parts.values()),
+        ]
+        settings = Settings(
+            winners=section.winners,
+            deadlines=Deadlines(*[section.deadline] * len(Deadlines.__struct_fields__)),
+            reward_rate=round(section.reward_rate * MONEY),
+            protocol=section.protocol,
+            max_tracks=_UNLIMITED,
+            max_deep_rules=_UNLIMITED,
+            max_pool=_UNLIMITED,
+        )
+        balances = {wallet.name: 1_000_000 * MONEY for wallet in self._wallets}
+        rules = (
+            (self.parts[name].identity, AddRule(rule)) for name, rule in self._experiment.rules
+        )
+        calls = [
+            (self.governors[0], Found(tuple(members), settings, balances)),
+            (self.governors[0], SubmitTask(self.task)),
+            *rules,
+        ]
+        return [sender.sign(body, nonce="") for sender, body in calls]  # type: ignore[arg-type]
+
+    def transfer_calls(self, block: int) -> list[bytes]:
+        """The same for a block each time, so a resumed run repeats none."""
+        draw = random.Random(f"{self.task.seed} {block}")
+        calls = []
+        for number in range(self._experiment.file.transfers):
+            sender, recipient = draw.sample(self._wallets, 2)
+            transfer = Transfer(recipient.name, draw.randint(1, 100) * MONEY // 100)
+            calls.append(sender.sign(transfer, nonce=f"{block}.{number}"))
+        return calls
+
+    def _identity(self, name: str) -> Identity:
+        return Identity(NETWORK, name, bytes.fromhex(digest(self._experiment.file.seed, name)))
+
+    def _part(
+        self, place: str, entry: MinerEntry, shares: dict[str, Records], prepared: Prepared
+    ) -> Part:
+        document, schema = self._experiment.document, prepared.dataset.schema
+        key = "behaviour"
+        try:
+            behaviour = find_behaviour(entry.behaviour)
+            key = "data"
+            own = entry.data
+            records = shares[entry.name] if own is None else load_own(document.locate(own), schema)
+            for name, segment in entry.segments.items():
+                key = f"segments.{name}"
+                withhold(records, [segment], schema)
+        except BadInput as error:
+            document.refuse(f"{place}.{key}", str(error))
+        return Part(entry, self._identity(entry.name), records, behaviour)

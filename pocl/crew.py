@@ -1,0 +1,61 @@
+"""The miners and the aggregator of a run, at work on this machine's cores."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol
+
+from pocl.cast import Part
+from pocl_aggregator.aggregator import Aggregator
+from pocl_chaincode.records import Contest
+from pocl_learning.shelf import Shelf
+from pocl_ledger.artifacts import Artifacts
+from pocl_ledger.identity import Identity
+from pocl_ledger.views import RoundView
+
+
+class Crew(Protocol):
+    def answer(self, view: RoundView) -> list[bytes]:
+        """Every call that the crew's members owe, in an order that depends on no timing."""
+
+    def close(self) -> None: ...
+
+
+class LocalCrew:
+    def __init__(
+        self, parts: Iterable[Part], aggregator: Identity | None, artifacts: Artifacts
+    ) -> None:
+        shelf = Shelf(artifacts.get)
+        self._miners = {part.entry.name: part.make_miner(artifacts, shelf) for part in parts}
+        self._aggregator = Aggregator(aggregator, artifacts, shelf) if aggregator else None
+        self._pool = ThreadPoolExecutor(count_cores())
+
+    def answer(self, view: RoundView) -> list[bytes]:
+        owed = find_owed(view)
+        # A miner takes its contests together, to train once for all that share a start.
+        jobs = [
+            self._pool.submit(miner.answer, view, owed[name])
+            for name, miner in self._miners.items()
+            if name in owed
+        ]
+        if self._aggregator:
+            contests = owed.get(self._aggregator.name, ())
+            jobs += (self._pool.submit(self._aggregator.answer, view, [c]) for c in contests)
+        return [call for job in jobs for call in job.result()]
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+
+def find_owed(view: RoundView) -> Mapping[str, Sequence[Contest]]:
+    """The contests that wait for each member."""
+    owed = defaultdict(list)
+    for contest in view.contests:
+        for name in contest.waiting:
+            owed[name].append(contest)
+    return owed
+
+
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

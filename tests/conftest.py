@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The Docker and long fault suites run only when `-m` names them."""
+    unasked = {name for name in ("docker", "chaos") if name not in config.option.markexpr}
+    dropped = [item for item in items if any(map(item.get_closest_marker, unasked))]
+    if dropped:
+        config.hook.pytest_deselected(items=dropped)
+        items[:] = [item for item in items if item not in dropped]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("fabric"):
+        from pocl_network.programs import installed
+
+        if not installed():
+            pytest.skip("Fabric's programs are missing: run `pocl network install`")
