@@ -1,0 +1,115 @@
+"""The JAX back end. It compiles for fixed shapes, so records go in pieces of one size."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pocl_learning.backend import Epoch, Step, Tensor, Tree
+from pocl_learning.records import Array
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# The user's own flags come last, and so win.
+os.environ["XLA_FLAGS"] = (
+    "--xla_gpu_deterministic_ops=true --xla_cpu_multi_thread_eigen=false "
+    + os.environ.get("XLA_FLAGS", "")
+)
+
+import jax
+import jax.numpy as jnp
+
+STACKS = True
+_ON_CPU = jax.default_backend() == "cpu"
+_MOST_STEPS = 1 if _ON_CPU else 512
+"""Steps in one graph. On the CPU, XLA runs the body of a loop many times slower."""
+_PIECE_BYTES = 64 << 20
+
+
+def place(array: Array, dtype: str) -> Tensor:
+    return jax.device_put(np.asarray(array, dtype))
+
+
+def zeros(shape: tuple[int, ...]) -> Tensor:
+    return jax.device_put(np.zeros(shape, np.float32))
+
+
+def fetch(tensors: list[Tensor]) -> list[Array]:
+    return list(jax.device_get(tensors))
+
+
+def unstack(tensors: list[Tensor], at: int) -> list[Tensor]:
+    return list(_gather(tensors, np.int32(at)))
+
+
+def gradient(
+    loss: Callable[[list[Tensor]], tuple[Tensor, Tree]], at: list[Tensor]
+) -> tuple[list[Tensor], Tree]:
+    slopes, rest = jax.grad(loss, has_aux=True)(at)
+    return slopes, rest
+
+
+def compile_epoch(step: Step, example: Tree, stack: int) -> Epoch:
+    state, constants, batch = example
+    if stack > 1:
+        step = jax.vmap(step, in_axes=(0, 0, None))
+    length = max(1, min(_MOST_STEPS, _PIECE_BYTES // batch[0].nbytes))
+
+    def piece(state: Tree, constants: Tree, batches: Tree, steps: Tensor) -> Tree:
+        def advance(at: Tensor, state: Tree) -> Tree:
+            return step(state, constants, jax.tree.map(lambda part: part[at], batches))
+
+        return advance(0, state) if length == 1 else jax.lax.fori_loop(0, steps, advance, state)
+
+    models = _shapes((state, constants), *([stack] if stack > 1 else []))
+    compiled = jax.jit(piece).lower(*models, _shapes(batch, length), np.int32(0)).compile()
+
+    def epoch(state: Tree, constants: Tree, data: Tree, order: Array, shares: Array) -> Tree:
+        for at in range(0, len(order), length):
+            batches = (*_gather(data, _pad(order[at:], length)), _pad(shares[at:], length))
+            state = compiled(state, constants, batches, np.int32(min(length, len(order) - at)))
+        return state
+
+    return epoch
+
+
+def compile_forward(
+    forward: Callable[[list[Tensor], Tensor], Tensor], example: Tree, rows: int
+) -> Callable[[list[Tensor], Array], Array]:
+    weights, x = example
+    rows = min(rows, 64) if _ON_CPU else min(16 * rows, 512)
+    compiled = jax.jit(forward).lower(_shapes(weights), _shapes(x[0], rows)).compile()
+
+    def run(weights: list[Tensor], x: Array) -> Array:
+        pieces = [compiled(weights, _pad(x[at:], rows)) for at in range(0, len(x), rows)]
+        return np.concatenate(jax.device_get(pieces))[: len(x)]
+
+    return run
+
+
+def without_allocating(build: Callable[[], None]) -> None:
+    jax.eval_shape(build)
+
+
+def tune(layer: Any) -> None:
+    pass
+
+
+def _take(data: Tree, order: Tensor) -> Tree:
+    return [jnp.take(part, order, axis=0, mode="clip") for part in data]
+
+
+_gather = jax.jit(_take)
+"""The only program that depends on the number of records. It compiles in milliseconds."""
+
+
+def _shapes(arrays: Tree, *leading: int) -> Tree:
+    return jax.tree.map(lambda a: jax.ShapeDtypeStruct((*leading, *a.shape), a.dtype), arrays)
+
+
+def _pad(array: Array, length: int) -> Array:
+    """The first `length` rows, with rows of zeros where there are too few."""
+    if len(array) >= length:
+        return array[:length]
+    return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])

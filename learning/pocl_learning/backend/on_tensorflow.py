@@ -1,0 +1,131 @@
+"""The TensorFlow back end."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pocl_learning.backend import Epoch, Step, Tensor, Tree
+from pocl_learning.records import Array
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+import tensorflow as tf
+
+STACKS = False
+_ON_GPU = bool(tf.config.list_physical_devices("GPU"))
+# It runs a graph on the calling thread, so miners on different threads never queue for a pool.
+_EXECUTOR = "" if _ON_GPU else "SINGLE_THREADED_EXECUTOR"
+
+try:
+    # An operation that is split over threads adds in an order that depends on their number.
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+except RuntimeError:
+    warnings.warn(
+        "TensorFlow ran before pocl could set it to one thread an operation, so results will "
+        "depend on the number of cores. Call pocl_learning.backend.load() before using Keras.",
+        stacklevel=1,
+    )
+if _ON_GPU:
+    tf.config.experimental.enable_op_determinism()
+
+
+def place(array: Array, dtype: str) -> Tensor:
+    return tf.constant(np.asarray(array, dtype))
+
+
+def zeros(shape: tuple[int, ...]) -> Tensor:
+    return tf.constant(np.zeros(shape, np.float32))
+
+
+def fetch(tensors: list[Tensor]) -> list[Array]:
+    return [np.asarray(tensor) for tensor in tensors]
+
+
+def unstack(tensors: list[Tensor], at: int) -> list[Tensor]:
+    return [tensor[at] for tensor in tensors]
+
+
+def gradient(
+    loss: Callable[[list[Tensor]], tuple[Tensor, Tree]], at: list[Tensor]
+) -> tuple[list[Tensor], Tree]:
+    with tf.GradientTape() as tape:
+        tape.watch(at)
+        value, rest = loss(at)
+    slopes = tape.gradient(value, at, unconnected_gradients="zero")
+    # An embedding's gradient comes as slices.
+    return [tf.convert_to_tensor(slope) for slope in slopes], rest
+
+
+def compile_epoch(step: Step, example: Tree, stack: int) -> Epoch:
+    state, constants, (x, y, share) = tf.nest.map_structure(_spec, example)
+
+    def epoch(state: Tree, constants: Tree, data: Tree, order: Tensor, shares: Tensor) -> Tree:
+        def advance(at: Tensor, state: Tree) -> Tree:
+            batch = (*(tf.gather(part, order[at]) for part in data), shares[at])
+            shaped = tf.nest.map_structure(
+                lambda new, old: tf.ensure_shape(new, old.shape),
+                step(state, constants, batch),
+                state,
+            )
+            return at + 1, shaped
+
+        steps = tf.shape(order)[0]
+        return tf.while_loop(lambda at, _: at < steps, advance, (0, state), parallel_iterations=1)[
+            1
+        ]
+
+    rows = (None, *share.shape)
+    plan = tf.TensorSpec(rows, "int32"), tf.TensorSpec(rows, share.dtype)
+    return _trace(epoch, state, constants, (_any_count(x), _any_count(y)), *plan)
+
+
+def compile_forward(
+    forward: Callable[[list[Tensor], Tensor], Tensor], example: Tree, rows: int
+) -> Callable[[list[Tensor], Array], Array]:
+    weights, x = tf.nest.map_structure(_spec, example)
+    traced = _trace(forward, weights, _any_count(x))
+    rows = max(rows, 512) if _ON_GPU else rows
+
+    def run(weights: list[Tensor], x: Array) -> Array:
+        return np.concatenate([traced(weights, x[at : at + rows]) for at in range(0, len(x), rows)])
+
+    return run
+
+
+def without_allocating(build: Callable[[], None]) -> None:
+    tf.function(build, autograph=False).get_concrete_function()
+
+
+def tune(layer: Any) -> None:
+    pass
+
+
+def _trace(function: Callable[..., Tree], *specs: Tree) -> Callable[..., Tree]:
+    def flat(*tensors: Tensor) -> Tree:
+        return function(*tf.nest.pack_sequence_as(specs, tensors))
+
+    with tf.experimental.function_executor_type(_EXECUTOR):
+        traced = tf.function(flat, autograph=False).get_concrete_function(*tf.nest.flatten(specs))
+
+    def run(*arguments: Tree) -> Tree:
+        tensors = [
+            tf.constant(leaf) if isinstance(leaf, np.ndarray) else leaf
+            for leaf in tf.nest.flatten(arguments)
+        ]
+        with tf.experimental.function_executor_type(_EXECUTOR):
+            # The public call spends longer on matching its arguments than a small model takes.
+            return traced._call_flat(tensors, traced.captured_inputs)
+
+    return run
+
+
+def _spec(array: Array) -> Any:
+    return tf.TensorSpec(array.shape, array.dtype)
+
+
+def _any_count(spec: Any) -> Any:
+    return tf.TensorSpec((None, *spec.shape[1:]), spec.dtype)

@@ -1,0 +1,23 @@
+"""FedAdam (Reddi et al., 2021): steps scaled by a moving mean of squared changes."""
+
+from collections.abc import Iterable
+
+from pocl_learning.methods.fedavg import Combined
+from pocl_learning.methods.fedopt import adapt
+from pocl_learning.records import Array
+from pocl_learning.tensors import Weights
+
+
+def combine(
+    before: Weights,
+    state: Weights | None,
+    winners: Iterable[Weights],
+    learning_rate: float,
+    tau: float,
+    momentum: float,
+    decay: float,
+) -> Combined:
+    def accumulate(second: Array, square: Array) -> Array:
+        return decay * second + (1 - decay) * square
+
+    return adapt(before, state, winners, accumulate, learning_rate, momentum, tau)

@@ -1,0 +1,28 @@
+"""Multi-Krum (Blanchard et al., 2017): the mean of the models nearest to their neighbours."""
+
+import math
+from collections.abc import Iterable
+from itertools import combinations
+
+from pocl_learning.clipping import squared_distance
+from pocl_learning.methods import fedavg
+from pocl_learning.tensors import Weights, role_of
+
+
+def combine(
+    before: Weights, state: Weights | None, winners: Iterable[Weights], faulty: int
+) -> fedavg.Combined:
+    """Leave out `faulty` of n models, or fewer where the paper's n > 2 × faulty + 2 needs it."""
+    models = list(winners)
+    count = len(models)
+    faulty = max(0, min(faulty, (count - 3) // 2))
+    # Statistics are on the scale of the data, and would drown the trained tensors.
+    trained = [{key: model[key] for key in before if role_of(key) == "trained"} for model in models]
+    gaps: list[list[float]] = [[] for _ in models]
+    for one, other in combinations(range(count), 2):
+        gap = squared_distance(trained[one], trained[other])
+        gaps[one].append(gap)
+        gaps[other].append(gap)
+    scores = [math.fsum(sorted(own)[: count - faulty - 2]) for own in gaps]
+    kept = sorted(range(count), key=scores.__getitem__)[: count - faulty]
+    return fedavg.combine(before, None, (models[index] for index in sorted(kept)))
