@@ -29,3 +29,11 @@ class CallRefused(LedgerError):
 
 class BadArtifact(LedgerError):
     """No copy of an artifact exists, or none matches its hash."""
+
+
+class Misconfigured(LedgerError):
+    """A file, a name or an address that the user gave cannot be used."""
+
+
+class Forbidden(LedgerError):
+    """The admin app does not let this key do that."""

@@ -1,0 +1,88 @@
+"""The files that `pocl serve` reads. In YAML, relative paths start at the file."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from pocl_chaincode.encoding import Name, Record
+
+Address = Annotated[str, Meta(max_length=300)]
+"""HOST:PORT. Off loopback a server needs `tls`."""
+
+Urls = Annotated[tuple[str, ...], Meta(min_length=1, max_length=100)]
+
+
+class Tls(Record, frozen=True):
+    certificate: Path
+    key: Path
+
+
+class Limits(Record, frozen=True, omit_defaults=True):
+    """What one admin app takes from its callers."""
+
+    requests_per_second: Annotated[float, Meta(gt=0)] = 1_000
+    """For each member. Those who are not yet members share this rate by address."""
+    newcomers_per_minute: Annotated[float, Meta(gt=0)] = 600
+    """For each address: calls under a key that the ledger does not know, such as a new wallet's."""
+    artifact_bytes: Annotated[int, Meta(ge=1, le=4 << 30)] = 4 << 30
+    upload_bytes_per_hour: Annotated[int, Meta(ge=1)] = 64 << 30
+    """For each member."""
+
+
+class AdminConfig(Record, frozen=True, kw_only=True, omit_defaults=True):
+    organisation: Name
+    key: Path
+    """The key file of the organisation's governor."""
+    folder: Path
+    """Where it keeps artifacts, under `artifacts/`."""
+    embedded: Path | None = None
+    """The embedded ledger's file. Give this or `fabric`."""
+    fabric: Path | None = None
+    """A Fabric client's folder."""
+    listen: Address = "127.0.0.1:8440"
+    tls: Tls | None = None
+    others: tuple[str, ...] = ()
+    """The URLs of the other organisations' admin apps."""
+    ca: Path | None = None
+    """The certificates that vouch for them. Without it, the public authorities do."""
+    password: Path | None = None
+    """A file with the dashboard's password, made if it is missing. Default: `password` in `folder`."""
+    round_every: Annotated[float, Meta(ge=0)] | None = None
+    """Start a round by itself, this many seconds after the last one ended."""
+    limits: Limits = Limits()
+    format: Literal[1] = 1
+
+
+class WorkerConfig(Record, frozen=True, kw_only=True, omit_defaults=True):
+    key: Path
+    admins: Urls
+    """Admin apps, its own organisation's first."""
+    ca: Path | None = None
+    listen: Address = "127.0.0.1:0"
+    """For /health, /metrics and /predict. With port 0 the log says which was free."""
+    tls: Tls | None = None
+    format: Literal[1] = 1
+
+
+class AggregatorConfig(WorkerConfig, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class MinerConfig(WorkerConfig, frozen=True, kw_only=True, omit_defaults=True):
+    folder: Path
+    """Where it saves what it has trained, before it proposes."""
+    data: Path | None = None
+    """Its own records. Without them it takes the share that a task deals it."""
+    segments: dict[Name, Any] = {}
+    """As in an experiment."""
+    share_records: bool = False
+    password: Path | None = None
+    """A file with the bearer token that /predict asks for. Off loopback it serves none without."""
+
+
+def dump_config(config: AdminConfig | WorkerConfig) -> bytes:
+    """The file's text, as YAML."""
+    values = msgspec.to_builtins(config, enc_hook=str)
+    return msgspec.yaml.encode({"format": config.format, **values})

@@ -1,0 +1,1 @@
+"""The ledger and the artifacts through an admin app, and what the three servers share."""
