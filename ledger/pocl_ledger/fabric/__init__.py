@@ -1,0 +1,1 @@
+"""The ledger on Hyperledger Fabric, through a peer's Gateway."""

@@ -1,0 +1,166 @@
+"""The requests that we make of a peer. Each method is one attempt."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from fabric_protos.common import common_pb2 as common
+from fabric_protos.common.ledger_pb2 import BlockchainInfo
+from fabric_protos.gateway import gateway_pb2 as wire
+from fabric_protos.gateway.gateway_pb2_grpc import GatewayStub
+from fabric_protos.orderer.ab_pb2 import SeekInfo, SeekPosition, SeekSpecified
+from fabric_protos.peer import chaincode_pb2, proposal_pb2
+from fabric_protos.peer.events_pb2_grpc import DeliverStub
+from fabric_protos.peer.peer_pb2_grpc import EndorserStub
+from fabric_protos.peer.transaction_pb2 import TxValidationCode
+
+from pocl_ledger.errors import LedgerError, Unavailable
+from pocl_ledger.fabric.client import CHAINCODE, CHANNEL, Client
+from pocl_ledger.fabric.failures import translated
+
+_SECONDS = 30
+
+
+class Gateway:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._connection = client.connect()
+        self._closed = False
+        self._gateway = GatewayStub(self._connection)
+        self._deliver = DeliverStub(self._connection)
+        self._endorser = EndorserStub(self._connection)
+
+    def close(self) -> None:
+        self._closed = True
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def evaluate(self, chaincode: str, arguments: Sequence[bytes]) -> bytes:
+        """Ask our own organisation's peer, since another's may be behind it."""
+        transaction, proposal = self._propose(CHANNEL, chaincode, arguments)
+        request = wire.EvaluateRequest(
+            transaction_id=transaction,
+            channel_id=CHANNEL,
+            proposed_transaction=proposal,
+            target_organizations=[self.client.organisation],
+        )
+        answer: bytes = self._call("read", self._gateway.Evaluate, request).result.payload
+        return answer
+
+    def administer(self, chaincode: str, arguments: Sequence[bytes]) -> bytes:
+        """Ask the peer for something outside any channel, such as to join one."""
+        _, proposal = self._propose("", chaincode, arguments)
+        response = self._call("administer", self._endorser.ProcessProposal, proposal).response
+        if response.status != common.SUCCESS:
+            raise LedgerError(f"the peer at {self.client.peer} says: {response.message}")
+        answer: bytes = response.payload
+        return answer
+
+    def endorse(
+        self, chaincode: str, arguments: Sequence[bytes], organisations: Sequence[str] = ()
+    ) -> tuple[str, Any]:
+        """A transaction's id and its signed envelope. With no organisations, the peer chooses."""
+        transaction, proposal = self._propose(CHANNEL, chaincode, arguments)
+        request = wire.EndorseRequest(
+            transaction_id=transaction,
+            channel_id=CHANNEL,
+            proposed_transaction=proposal,
+            endorsing_organizations=organisations,
+        )
+        envelope = self._call("endorse", self._gateway.Endorse, request).prepared_transaction
+        envelope.signature = self.client.sign(envelope.payload)
+        return transaction, envelope
+
+    def submit(self, transaction: str, envelope: Any) -> None:
+        request = wire.SubmitRequest(
+            transaction_id=transaction, channel_id=CHANNEL, prepared_transaction=envelope
+        )
+        self._call("submit", self._gateway.Submit, request)
+
+    def status(self, transaction: str, timeout: float = _SECONDS) -> tuple[str, int]:
+        """Wait until the peer's state reflects a transaction. Gives its verdict and its block."""
+        request = wire.CommitStatusRequest(
+            transaction_id=transaction, channel_id=CHANNEL, identity=self.client.identity
+        )
+        signed = wire.SignedCommitStatusRequest(**self._signed(request))
+        reply = self._call("await a commit", self._gateway.CommitStatus, signed, timeout)
+        return TxValidationCode.Name(reply.result), reply.block_number
+
+    def height(self) -> int:
+        """How many Fabric blocks the peer's state reflects."""
+        info = self.evaluate("qscc", [b"GetChainInfo", CHANNEL.encode()])
+        return int(BlockchainInfo.FromString(info).height)
+
+    def events(self, start: int) -> Iterator[Any]:
+        """The events of valid transactions, a Fabric block at a time, without end."""
+        request = wire.ChaincodeEventsRequest(
+            channel_id=CHANNEL,
+            chaincode_id=CHAINCODE,
+            identity=self.client.identity,
+            start_position=_position(start),
+        )
+        signed = wire.SignedChaincodeEventsRequest(**self._signed(request))
+        return self._stream("follow events", self._gateway.ChaincodeEvents, signed)
+
+    def blocks(self, start: int, stop: int) -> Iterator[Any]:
+        """The Fabric blocks from `start` up to, but without, `stop`."""
+        seek = SeekInfo(
+            start=_position(start),
+            stop=_position(stop - 1),
+            behavior=SeekInfo.FAIL_IF_NOT_READY,
+        )
+        _, header = self.client.header(common.DELIVER_SEEK_INFO, CHANNEL)
+        payload = common.Payload(header=header, data=seek.SerializeToString()).SerializeToString()
+        request = common.Envelope(payload=payload, signature=self.client.sign(payload))
+        for reply in self._stream("fetch Fabric blocks", self._deliver.Deliver, iter([request])):
+            if reply.HasField("block"):
+                yield reply.block
+            elif reply.status != common.SUCCESS:
+                status = common.Status.Name(reply.status)
+                raise Unavailable(f"the peer at {self.client.peer} gave no blocks: {status}")
+
+    def _propose(self, channel: str, chaincode: str, arguments: Sequence[bytes]) -> tuple[str, Any]:
+        name = chaincode_pb2.ChaincodeID(name=chaincode)
+        extension = proposal_pb2.ChaincodeHeaderExtension(chaincode_id=name).SerializeToString()
+        transaction, header = self.client.header(common.ENDORSER_TRANSACTION, channel, extension)
+        invocation = chaincode_pb2.ChaincodeInvocationSpec(
+            chaincode_spec={"chaincode_id": name, "input": {"args": arguments}}
+        )
+        payload = proposal_pb2.ChaincodeProposalPayload(input=invocation.SerializeToString())
+        proposal = proposal_pb2.Proposal(
+            header=header.SerializeToString(), payload=payload.SerializeToString()
+        ).SerializeToString()
+        return transaction, proposal_pb2.SignedProposal(
+            proposal_bytes=proposal, signature=self.client.sign(proposal)
+        )
+
+    def _signed(self, request: Any) -> dict[str, bytes]:
+        encoded = request.SerializeToString()
+        return {"request": encoded, "signature": self.client.sign(encoded)}
+
+    def _call(
+        self, action: str, method: Any, request: Any, timeout: float | None = _SECONDS
+    ) -> Any:
+        try:
+            with translated(f"{action} through the peer at {self.client.peer}"):
+                return method(request, timeout=timeout)
+        except ValueError:
+            if self._closed:
+                raise LedgerError("the connection to the peer has been closed") from None
+            raise
+
+    def _stream(self, action: str, method: Any, request: Any) -> Iterator[Any]:
+        replies = self._call(action, method, request, timeout=None)
+        try:
+            with translated(f"{action} through the peer at {self.client.peer}"):
+                yield from replies
+        finally:
+            replies.cancel()
+
+
+def _position(block: int) -> Any:
+    return SeekPosition(specified=SeekSpecified(number=block))

@@ -1,0 +1,98 @@
+"""Issue every certificate with `cryptogen`, and deal each node its own."""
+
+from pathlib import Path
+
+import yaml
+
+from pocl_chaincode.encoding import encode
+from pocl_ledger.fabric.client import Profile
+from pocl_ledger.files import write_file
+from pocl_network import programs
+from pocl_network.description import LOOPBACK
+from pocl_network.layout import Layout
+from pocl_network.plan import Node, Plan
+
+
+class Certificates:
+    """The authorities' keys stay in `scratch`, and go with it."""
+
+    def __init__(self, plan: Plan, scratch: Path) -> None:
+        self._plan = plan
+        self._issued = scratch / "issued"
+        ordering = dict.fromkeys(node.msp for node in plan.all("orderer"))
+        request = {
+            "OrdererOrgs": [self._request(msp) for msp in ordering],
+            "PeerOrgs": [
+                self._request(msp) | {"Users": {"Count": 1}} for msp in plan.organisations
+            ],
+        }
+        (scratch / "request.yaml").write_text(yaml.safe_dump(request))
+        programs.run(
+            "cryptogen", "generate", "--config=request.yaml", "--output=issued", config=scratch
+        )
+
+    def msp(self, name: str) -> Path:
+        """The public part of an organisation, as the channel's configuration holds it."""
+        return self._authority(name) / "msp"
+
+    def tls(self, node: Node) -> Path:
+        return self._node(node) / "tls" / "server.crt"
+
+    def identity(self, node: Node) -> Path:
+        return _only(self._node(node) / "msp" / "signcerts")
+
+    def deal(self, layout: Layout) -> None:
+        for node in self._plan.nodes:
+            _deal_tls(self._node(node), layout.node(node.name))
+            if node.kind in ("peer", "orderer"):
+                msp = self._node(node) / "msp"
+                for file in filter(Path.is_file, msp.rglob("*")):
+                    _copy(file, layout.node(node.name) / "msp" / file.relative_to(msp))
+        for name in self._plan.organisations:
+            self._deal_client("User1", name, layout.client(name))
+            self._deal_client("Admin", name, layout.operator(name))
+            for orderer in self._plan.all("orderer", name)[:1]:
+                _deal_tls(self._user("Admin", orderer.msp), layout.operator(name) / "ordering")
+
+    def _request(self, msp: str) -> dict[str, object]:
+        specs = [
+            {"Hostname": node.name, "CommonName": node.name, "SANS": _names(node)}
+            for node in self._plan.nodes
+            if node.msp == msp
+        ]
+        return {"Name": msp, "Domain": msp, "EnableNodeOUs": True, "Specs": specs}
+
+    def _deal_client(self, user: str, organisation: str, target: Path) -> None:
+        source = self._user(user, organisation)
+        _deal_tls(source, target)
+        _copy(_only(source / "msp" / "signcerts"), target / "identity.crt")
+        _copy(_only(source / "msp" / "keystore"), target / "identity.key")
+        peer = self._plan.one("peer", organisation).address
+        write_file(target / "client.json", encode(Profile(1, organisation, str(peer))))
+
+    def _authority(self, msp: str) -> Path:
+        return next(self._issued.glob(f"*/{msp}"))
+
+    def _node(self, node: Node) -> Path:
+        return next(self._authority(node.msp).glob(f"*/{node.name}"))
+
+    def _user(self, user: str, msp: str) -> Path:
+        return self._authority(msp) / "users" / f"{user}@{msp}"
+
+
+def _names(node: Node) -> list[str]:
+    return [node.address.host, "localhost", LOOPBACK]
+
+
+def _deal_tls(source: Path, target: Path) -> None:
+    for file in (source / "tls").iterdir():
+        _copy(file, target / ("ca.crt" if file.stem == "ca" else f"tls{file.suffix}"))
+
+
+def _copy(source: Path, target: Path) -> None:
+    write_file(target, source.read_bytes(), mode=0o600)
+
+
+def _only(folder: Path) -> Path:
+    (file,) = folder.iterdir()
+    return file

@@ -1,0 +1,41 @@
+"""Addresses, and whether their ports are free."""
+
+import random
+import socket
+from collections.abc import Iterator
+
+from pocl_chaincode.encoding import Record
+from pocl_network.description import LOOPBACK
+
+# Below the range from which systems number outgoing connections, so that a stopped network
+# finds its ports free again.
+_SPARE = range(20_000, 32_000)
+
+
+class Address(Record, frozen=True):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    @property
+    def local(self) -> bool:
+        return self.host in (LOOPBACK, "localhost")
+
+    @property
+    def listen(self) -> "Address":
+        """Behind NAT or in a container, a server does not know the address that reaches it."""
+        return Address(LOOPBACK if self.local else "0.0.0.0", self.port)
+
+    def is_free(self) -> bool:
+        try:
+            socket.create_server((self.listen.host, self.port)).close()
+        except OSError:
+            return False
+        return True
+
+
+def free_ports() -> Iterator[int]:
+    shuffled = random.SystemRandom().sample(_SPARE, 2_000)
+    return (port for port in shuffled if Address(LOOPBACK, port).is_free())

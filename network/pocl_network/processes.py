@@ -1,0 +1,130 @@
+"""Named processes that can be found again by whoever holds their folder.
+
+Each process inherits a lock on the file that holds its id. So it runs exactly while that file is
+locked, and an id that the system has since given to another process is never signalled.
+"""
+
+import fcntl
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pocl_network.errors import NetworkError
+from pocl_network.ports import Address
+
+_GRACE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: Sequence[str | Path]
+    folder: Path
+    environment: Mapping[str, str] | None = None
+    addresses: Sequence[Address] = ()
+
+
+class Processes:
+    """With a `group` they join that process group. Otherwise each outlives the terminal."""
+
+    def __init__(self, folder: Path, group: int | None = None) -> None:
+        self._folder = folder
+        self._group = group
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+
+    def log(self, name: str) -> Path:
+        return self._folder / "logs" / f"{name}.log"
+
+    def pid(self, name: str) -> int | None:
+        """None unless it is running."""
+        try:
+            with self._pid_file(name).open("rb") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return int(file.read() or 0) or None
+        except FileNotFoundError:
+            pass
+        return None
+
+    def running(self) -> list[str]:
+        names = sorted(file.stem for file in self._folder.glob("pids/*.pid"))
+        return [name for name in names if self.pid(name)]
+
+    def start(self, commands: Mapping[str, Command]) -> None:
+        """Start those that are not running, or none if one of their ports is taken."""
+        stopped = {name: command for name, command in commands.items() if not self.pid(name)}
+        for name, command in stopped.items():
+            for address in command.addresses:
+                if not address.is_free():
+                    raise NetworkError(
+                        f"port {address.port}, which {name} needs, is in use: stop the program or "
+                        "the other network that holds it, or make a new network with another "
+                        "`port` in its file"
+                    )
+        for name, command in stopped.items():
+            self._spawn(name, command)
+
+    def stop(self, names: Iterable[str], *, kill: bool = False) -> None:
+        """Returns once they are gone. With `kill` they get no chance to finish anything."""
+        names = list(names)
+        for sign in (signal.SIGKILL,) if kill else (signal.SIGTERM, signal.SIGKILL):
+            for pid in filter(None, map(self.pid, names)):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, sign)
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while any(map(self.pid, names)) and time.monotonic() < deadline:
+                time.sleep(0.01)
+        for name in names:
+            if child := self._children.pop(name, None):
+                child.kill()
+                child.wait()
+
+    def check(self, names: Iterable[str]) -> None:
+        """Raise if one of these has ended."""
+        for name in names:
+            if not self.pid(name):
+                with self.log(name).open("rb") as log:
+                    log.seek(max(0, log.seek(0, os.SEEK_END) - 1_500))
+                    last = log.read().decode(errors="replace").strip()
+                raise NetworkError(f"{name} has stopped. {self.log(name)} ends with:\n{last}")
+
+    def _spawn(self, name: str, command: Command) -> None:
+        for path in (self._pid_file(name), self.log(name)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        self._pid_file(name).unlink(missing_ok=True)
+        with self._pid_file(name).open("xb") as lock, self.log(name).open("ab") as log:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                child = self._children[name] = subprocess.Popen(
+                    command.arguments,
+                    cwd=command.folder,
+                    env=command.environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[lock.fileno()],
+                    process_group=self._group,
+                    start_new_session=self._group is None,
+                )
+            except OSError as error:
+                raise NetworkError(f"cannot start {name}: {error}") from None
+            lock.write(b"%d" % child.pid)
+
+    def _pid_file(self, name: str) -> Path:
+        return self._folder / "pids" / f"{name}.pid"
+
+
+@contextmanager
+def mortal_group() -> Iterator[int]:
+    """A process group that is killed when this block is left, or this process dies in any way.
+
+    Its leader waits on a pipe that only we hold open.
+    """
+    script = "read line; kill -KILL 0"
+    with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, process_group=0) as leader:
+        yield leader.pid
