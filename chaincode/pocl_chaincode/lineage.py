@@ -27,7 +27,7 @@ class Plan:
 
 def first_link(task: Task) -> Link:
     root = digest("task", task.name)
-    return Link(root, root, root, 0, {}, Model(task.weights))
+    return Link(root, root, root, 0, {}, Model(task.weights), task=task.name)
 
 
 def plan_round(

@@ -142,6 +142,9 @@ def _close_reports(state: State, round: Round, task: Task, contest: Contest) -> 
         round.number,
         round.block,
         contest.left_out,
+        tuple(sorted(contest.roster.keys() - contest.proposals)),
+        verdict.winners,
+        task.name,
     )
     add_link(state, link)
     share(state, verdict.model, None, (state.need(PROGRESS, task.name).requester,), miners=True)

@@ -315,6 +315,10 @@ class Link(Record, frozen=True):
     round: int = 0
     block: int = 0
     left_out: Names = ()
+    absent: Names = ()
+    """Those of the roster who proposed nothing."""
+    winners: Names = ()
+    task: str = ""
 
 
 # Rounds

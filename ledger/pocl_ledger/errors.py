@@ -37,3 +37,7 @@ class Misconfigured(LedgerError):
 
 class Forbidden(LedgerError):
     """The admin app does not let this key do that."""
+
+
+class NotFound(LedgerError):
+    """The ledger holds nothing under the name that was asked for."""

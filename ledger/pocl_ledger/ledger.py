@@ -18,7 +18,7 @@ from pocl_chaincode.calls import (
 from pocl_chaincode.encoding import Record
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.tables import Table
-from pocl_ledger.errors import CallRefused, Conflict, LedgerError
+from pocl_ledger.errors import CallRefused, Conflict, NotFound
 
 T = TypeVar("T")
 
@@ -103,7 +103,7 @@ class Ledger(ABC):
     def need(self, table: Table[T], row: str | int = "") -> T:
         value = self.get(table, row)
         if value is None:
-            raise LedgerError(f"the ledger has no {table.name} {row}".strip())
+            raise NotFound(f"the ledger has no {table.name} {row}".strip())
         return value
 
     def rows(self, table: Table[T], prefix: str = "") -> dict[str, T]:
