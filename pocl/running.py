@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -82,19 +83,21 @@ def run(
 
 @contextmanager
 def _open_ledger(folder: RunFolder, kind: LedgerKind) -> Iterator[Ledger]:
+    """A finished run on Fabric leaves the peers' blocks, and a replay that needs no peer."""
     if kind == "embedded" or folder.blocks.exists():
         with EmbeddedLedger(folder.ledger) as ledger:
             yield ledger
-        return
-    from pocl_network.throwaway import fabric_ledger
+    else:
+        from pocl_ledger.fabric.archive import save_blocks
+        from pocl_network.throwaway import fabric_ledger
 
-    with fabric_ledger(folder.network) as fabric:
-        yield fabric
-        folder.ledger.unlink(missing_ok=True)
-        with EmbeddedLedger(folder.ledger) as copy:
-            for entry in fabric.walk():
-                copy.append(entry.batch)
-    shutil.rmtree(folder.network)
+        with fabric_ledger(folder.network) as fabric:
+            yield fabric
+            with EmbeddedLedger(folder.ledger) as copy:
+                for entry in islice(fabric.walk(), int(copy.checkpoint() or 0), None):
+                    copy.append(entry.batch)
+            save_blocks(fabric.blocks(), folder.blocks)
+    shutil.rmtree(folder.network, ignore_errors=True)
 
 
 def _play(
