@@ -160,7 +160,8 @@ def _sheets(path: Path, wanted: str | None) -> list[Grid]:
         grids = []
         for name in names:
             where = f"{path}, sheet {quoted(name)}"
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            rows = sheet.to_python(skip_empty_area=False)
             texts = ([_cell_text(cell) for cell in row] for row in rows)
             grids.append(Grid(where, *_collect(where, enumerate(texts, start=1)), sheet=name))
         return grids

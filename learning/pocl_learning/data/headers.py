@@ -127,6 +127,6 @@ def _check_rows(body: Grid, names: list[str]) -> None:
         last = column[-1].as_py()
         if _TOTAL.fullmatch(fold(last)) and 0 < pc.index(column, last).as_py() == len(column) - 1:
             raise BadInput(
-                f"{body.place(len(column) - 1)}: {quoted(last)} marks a row of totals, not a record;"
+                f"{body.place(len(column) - 1)}: {quoted(last)} marks a row of totals;"
                 " remove the row"
             )

@@ -50,8 +50,9 @@ def positions(texts: Sequence[str], names: Sequence[str]) -> NDArray[np.int32]:
 
 def choices(names: Iterable[str], near: str = "") -> str:
     """A short list for a message, those like `near` first."""
-    names = list(names)
-    ordered = list(dict.fromkeys([*difflib.get_close_matches(near[:100], names), *names]))
+    by_key = {name.casefold(): name for name in names}
+    close = difflib.get_close_matches(near[:100].casefold(), by_key)
+    ordered = [by_key[key] for key in dict.fromkeys([*close, *by_key])]
     shown = ", ".join(quoted(name) for name in ordered[:12]) or "none"
     return shown if len(ordered) <= 12 else f"{shown} and {len(ordered) - 12} more"
 

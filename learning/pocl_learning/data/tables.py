@@ -1,5 +1,6 @@
 """Tables: fixing columns and classes from a sample, and reading any file into them."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from pocl_learning.data.scaling import fit_scaling, moments, target_scaling
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Array, Records
 from pocl_learning.schema import Column, Schema
+
+_log = logging.getLogger(__name__)
 
 _CORRECT = "correct or empty the cell"
 _CORRECT_OR_LIST = f"{_CORRECT}, or list the column under `categorical` or `ignore`"
@@ -184,6 +187,21 @@ def _encode(
     x[:, numeric] = numbers[:, : len(numeric)]
     for at, column in enumerate(columns):
         if column.categories:
-            indices = positions(table.columns[names[at]].to_pylist(), column.categories)
-            x[:, at] = np.where(indices < 0, np.nan, indices)
+            x[:, at] = _category_indices(table, names[at], column.categories)
     return x, numbers[:, len(numeric) :]
+
+
+def _category_indices(table: Table, name: str, categories: tuple[str, ...]) -> Array:
+    """An unknown category is no error: a miner's site or product may be new to the task."""
+    cells = table.columns[name]
+    indices = positions(cells.to_pylist(), categories)
+    if (unknown := (indices < 0) & ~are_missing(cells)).any():
+        row = int(unknown.argmax())
+        _log.warning(
+            "%s: %s is none of the task's categories (%s); %d such cell(s) count as empty",
+            table.place(row, name),
+            quoted(cells[row].as_py()),
+            choices(categories),
+            unknown.sum(),
+        )
+    return np.where(indices < 0, np.nan, indices)
