@@ -12,8 +12,9 @@ from pocl_network.plan import Node, Plan
 from pocl_network.processes import Command, Processes
 
 # Left at `info`, these write several lines for each read and each transaction.
-_CHATTY = "endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator"
-LOGGING = {
+_CHATTY = "grpc,endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator"
+TUNING = {
+    "GOGC": "300",
     "FABRIC_LOGGING_SPEC": f"info:{_CHATTY}=warn:orderer.common.broadcast=error",
     "FABRIC_LOGGING_FORMAT": "%{time:2006-01-02 15:04:05.000} %{level} [%{module}] %{message}",
 }
@@ -81,4 +82,4 @@ def _command(node: Node, folder: Path) -> Command:
         )
     program = programs.install() / node.kind
     verb = ["node", "start"] if node.kind == "peer" else ["start"]
-    return Command([program, *verb], folder, programs.environment(folder) | LOGGING, addresses)
+    return Command([program, *verb], folder, programs.environment(folder) | TUNING, addresses)

@@ -40,7 +40,7 @@ def verify(blocks: Iterable[Any]) -> Iterator[tuple[Entry, dict[str, bytes]]]:
 
 def block_hash(block: Any) -> str:
     """Two holders of a ledger who agree on a block's hash agree on all up to it."""
-    return hashlib.sha256(_header_bytes(block.header)).hexdigest()
+    return hashlib.sha256(header_bytes(block.header)).hexdigest()
 
 
 class _Chain:
@@ -58,7 +58,7 @@ class _Chain:
             raise BadEvidence("its transactions do not match its hash")
         if number:
             signatures = block.metadata.metadata[common.SIGNATURES]
-            self._consortium.check_ordered(_header_bytes(block.header), signatures)
+            self._consortium.check_ordered(header_bytes(block.header), signatures)
         elif _opened(block.data.data[0]).header.type != common.CONFIG:
             raise BadEvidence("it does not configure a channel")
         for place, (raw, valid) in enumerate(marks(block)):
@@ -130,7 +130,7 @@ def _writes(transaction: Transaction) -> dict[str, bytes]:
     return {write.key: write.value for write in access.writes} if access else {}
 
 
-def _header_bytes(header: Any) -> bytes:
+def header_bytes(header: Any) -> bytes:
     """Fabric hashes and signs a header as an ASN.1 sequence, whose lengths fit in one byte."""
     number = header.number.to_bytes(header.number.bit_length() // 8 + 1)
     fields = ((0x02, number), (0x04, header.previous_hash), (0x04, header.data_hash))

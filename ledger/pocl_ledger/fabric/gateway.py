@@ -39,14 +39,14 @@ class Gateway:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def evaluate(self, chaincode: str, arguments: Sequence[bytes]) -> bytes:
-        """Ask our own organisation's peer, since another's may be behind it."""
+    def evaluate(self, chaincode: str, arguments: Sequence[bytes], organisation: str = "") -> bytes:
+        """Ask our own organisation's peer unless another is named, which may be behind it."""
         transaction, proposal = self._propose(CHANNEL, chaincode, arguments)
         request = wire.EvaluateRequest(
             transaction_id=transaction,
             channel_id=CHANNEL,
             proposed_transaction=proposal,
-            target_organizations=[self.client.organisation],
+            target_organizations=[organisation or self.client.organisation],
         )
         answer: bytes = self._call("read", self._gateway.Evaluate, request).result.payload
         return answer
@@ -90,9 +90,9 @@ class Gateway:
         reply = self._call("await a commit", self._gateway.CommitStatus, signed, timeout)
         return TxValidationCode.Name(reply.result), reply.block_number
 
-    def height(self) -> int:
+    def height(self, organisation: str = "") -> int:
         """How many Fabric blocks the peer's state reflects."""
-        info = self.evaluate("qscc", [b"GetChainInfo", CHANNEL.encode()])
+        info = self.evaluate("qscc", [b"GetChainInfo", CHANNEL.encode()], organisation)
         return int(BlockchainInfo.FromString(info).height)
 
     def events(self, start: int) -> Iterator[Any]:

@@ -21,6 +21,11 @@ from pocl_ledger.ledger import Entry, Event, Ledger
 _COMMIT_SECONDS = 15
 """An orderer that dies takes its waiting transactions with it, and tells nobody."""
 
+_COSTLY_CALLS = 100
+"""From this size on, it pays to ask first whether a lagging endorser would spoil the work."""
+
+_until_level = patiently(0.5)
+
 _CONFLICTS = ("MVCC_READ_CONFLICT", "PHANTOM_READ_CONFLICT")
 
 
@@ -113,6 +118,8 @@ class FabricLedger(Ledger):
         # Left to choose, the peer endorses first and asks the others afterwards. Naming those who
         # endorsed last time lets them all work at once.
         try:
+            if len(calls) >= _COSTLY_CALLS:
+                _until_level(self._check_level)
             arguments = [functions.WRITE, *calls]
             name, envelope = self.gateway.endorse(CHAINCODE, arguments, self._endorsers)
         except Unavailable:
@@ -121,6 +128,11 @@ class FabricLedger(Ledger):
         transaction = Transaction(envelope)
         self._endorsers = transaction.endorsers
         return name, transaction
+
+    def _check_level(self) -> None:
+        for organisation in set(self._endorsers) - {self.gateway.client.organisation}:
+            if self.gateway.height(organisation) <= self._reflected:
+                raise Conflict(f"the peer of {organisation} is behind ours")
 
     def _await(self, transaction: str) -> str:
         verdict, block = self.gateway.status(transaction, _COMMIT_SECONDS)
