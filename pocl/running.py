@@ -20,6 +20,7 @@ from pocl.folders import FORMAT, LedgerKind, Manifest, RunFolder, default_folder
 from pocl.summary import summarise
 from pocl.tasks import prepare_task
 from pocl_admin.clock import overdue_calls, seconds_to_deadline, start_round
+from pocl_admin.report import render_report
 from pocl_chaincode.calls import call_id
 from pocl_chaincode.records import Round
 from pocl_learning.errors import BadInput
@@ -78,6 +79,7 @@ def run(
             sizes = {name: len(part.records) for name, part in cast.parts.items()}
             summary = summarise(books, sizes, seconds)
             write_file(folder.summary, msgspec.json.format(msgspec.json.encode(summary)))
+            write_file(folder.report, render_report(books, sizes).encode(), sync=False)
     return Run(folder.path, summary)
 
 

@@ -1,0 +1,165 @@
+"""Settled rounds, boiled down to what the views need. They never change, so each is read once."""
+
+import itertools
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pocl_admin.report.names import in_order
+from pocl_admin.report.strands import Strand, trace_strands
+from pocl_chaincode.encoding import BILLION
+from pocl_chaincode.phases import OPEN
+from pocl_chaincode.records import Contest, Phase, Progress, Round, Task
+from pocl_chaincode.tables import HEAD, PROGRESS, TASK
+from pocl_ledger.errors import NotFound
+from pocl_ledger.ledger import Ledger
+from pocl_ledger.views import RoundView, read_round
+
+T = TypeVar("T")
+
+DISQUALIFIED = "disqualified"
+
+
+class Incident(Struct, frozen=True):
+    contest: str
+    miner: str
+    what: str
+    reason: str
+
+
+class Recap(Struct, frozen=True):
+    round: Round
+    losses: dict[str, float]
+    """Each miner's validation loss, on its primary track."""
+    seconds: dict[Phase, float]
+    incidents: tuple[Incident, ...]
+    catch_ups: dict[str, int]
+    """How many catch-up contests led up to a track."""
+
+
+class Story:
+    """One task's settled rounds, oldest first. `unread` counts earlier ones that it still lacks."""
+
+    def __init__(self, task: Task, progress: Progress, recaps: list[Recap], unread: int) -> None:
+        self.task = task
+        self.progress = progress
+        self.recaps = recaps
+        self.rounds = [recap.round for recap in recaps]
+        self.unread = unread
+
+    @cached_property
+    def strands(self) -> dict[str, Strand]:
+        return trace_strands(self.rounds)
+
+    @cached_property
+    def miners(self) -> list[str]:
+        groups = {round.miners + round.withdrawn for round in self.rounds}
+        return in_order({name for group in groups for name in group})
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        tracks = (track for round in self.rounds[:1] + self.rounds[-20:] for track in round.tracks)
+        return sorted({name for track in tracks for name in track.metrics})
+
+
+class History:
+    """Safe to share between threads: at worst, two of them read the same round."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._recaps: dict[int, Recap] = {}
+        self._shared: dict[Any, Any] = {}
+
+    def tell(self, name: str, patience: float = math.inf) -> Story:
+        """Spends about `patience` seconds on rounds that it has not read, the latest first."""
+        until = time.monotonic() + patience
+        values = self._ledger.read([HEAD.key(), TASK.key(name), PROGRESS.key(name)])
+        head, task = HEAD.pick(values), TASK.pick(values, name)
+        progress = PROGRESS.pick(values, name)
+        if not (head and task and progress):
+            raise NotFound(f"there is no task {name}")
+        # A task stays at the head of the queue until it ends, so its blocks follow each other.
+        last = min(progress.block, head.block - head.open)
+        blocks = range(last, progress.block - progress.round, -1)
+        recaps: list[Recap] = []
+        for block in blocks:
+            if block not in self._recaps:
+                if recaps and time.monotonic() > until:
+                    break
+                view = read_round(self._ledger, block, task)
+                assert view is not None
+                self._recaps[block] = self._recap(view)
+            recaps.append(self._recaps[block])
+        return Story(task, progress, recaps[::-1], len(blocks) - len(recaps))
+
+    def _recap(self, view: RoundView) -> Recap:
+        contests = {contest.id: contest for contest in view.contests}
+        losses, catch_ups = {}, {}
+        for track in view.round.tracks:
+            tip = contests.get(track.contest)
+            for name in track.primaries:
+                proposal = tip.proposals.get(name) if tip else None
+                if proposal and proposal.validation_loss is not None:
+                    losses[self._share(name)] = proposal.validation_loss / BILLION
+            if steps := sum(contest.catch_up for contest in lead_up(view, track.contest)):
+                catch_ups[track.id] = steps
+        tracks = tuple(
+            replace(
+                track, members=self._share(track.members), primaries=self._share(track.primaries)
+            )
+            for track in view.round.tracks
+        )
+        round = replace(view.round, tracks=tracks, miners=self._share(view.round.miners), chunks=())
+        incidents = tuple(found for contest in view.contests for found in find_incidents(contest))
+        return Recap(round, losses, calculate_seconds(view.contests), incidents, catch_ups)
+
+    def _share(self, value: T) -> T:
+        """The same names recur in every round, and one copy of them is enough."""
+        shared: T = self._shared.setdefault(value, value)
+        return shared
+
+
+def lead_up(view: RoundView, contest: str) -> list[Contest]:
+    """A contest of the round, after those of its ancestors that the round also plays."""
+    contests = {contest.id: contest for contest in view.contests}
+    chain = []
+    while contest in contests:
+        chain.append(contests[contest])
+        contest = chain[-1].parent
+    return chain[::-1]
+
+
+def find_incidents(contest: Contest) -> Iterator[Incident]:
+    verdict = contest.verdict
+    for what, reasons in (
+        (DISQUALIFIED, verdict.disqualified if verdict else {}),
+        ("void ballot", verdict.void_ballots if verdict else {}),
+        ("absent", contest.absent),
+        ("void contest", {"": contest.reason} if contest.phase == Phase.VOID else {}),
+    ):
+        for miner, reason in reasons.items():
+            yield Incident(contest.id, miner, what, reason)
+
+
+def calculate_seconds(contests: Sequence[Contest]) -> dict[Phase, float]:
+    """Share a round's time among the phases: each moment goes to the earliest that is open."""
+    changes: list[tuple[int, Phase, int]] = []
+    for contest in contests:
+        passed = [phase for phase in Phase if phase in contest.began]
+        for phase, following in itertools.pairwise(passed):
+            changes += (contest.began[phase], phase, 1), (contest.began[following], phase, -1)
+    milliseconds = dict.fromkeys(OPEN, 0)
+    running: Counter[Phase] = Counter()
+    before = 0
+    for now, phase, change in sorted(changes):
+        if earliest := next((phase for phase in OPEN if running[phase] > 0), None):
+            milliseconds[earliest] += now - before
+        running[phase] += change
+        before = now
+    return {phase: spent / 1000 for phase, spent in milliseconds.items()}

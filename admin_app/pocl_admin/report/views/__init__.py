@@ -1,0 +1,1 @@
+"""What the report and the dashboard both show of a task."""

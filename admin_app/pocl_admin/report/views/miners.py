@@ -1,0 +1,176 @@
+"""Who won, what it paid, and who was disqualified."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from pocl_admin.report import cells, plots
+from pocl_admin.report.cells import Tone
+from pocl_admin.report.history import DISQUALIFIED, Incident, Story
+from pocl_admin.report.parts import Part, Plot, Row, Table
+from pocl_chaincode.encoding import MONEY
+from pocl_chaincode.records import Round
+
+_MOST_ROWS = 100
+_TONES: dict[str, Tone] = {"absent": "warn"}
+
+
+def everything(story: Story, records: Mapping[str, int]) -> list[Part]:
+    seats, rewards = count_winnings(story.rounds)
+    parts: list[Part] = [winners(story)]
+    if records and story.rounds:
+        paid = {name: amount / MONEY for name, amount in rewards.items()}
+        parts += _against_size("seats", seats, records), _against_size("rewards", paid, records)
+    return [*parts, _standings(story, seats, rewards, records), incidents(story)]
+
+
+def count_winnings(rounds: Sequence[Round]) -> tuple[Counter[str], Counter[str]]:
+    """Each miner's seats and rewards."""
+    seats: Counter[str] = Counter()
+    rewards: Counter[str] = Counter()
+    for round in rounds:
+        seats.update(round.seats)
+        rewards.update(round.rewards)
+    return seats, rewards
+
+
+def winners(story: Story) -> Plot:
+    names, runs = story.miners[:_MOST_ROWS], plots.bins(story.recaps, 100)
+    width = len(runs[-1]) if runs else 1
+    # Counted back from the end, so that a short first run is drawn as wide as the others.
+    middles = [run[-1].round.number - (width - 1) / 2 for run in runs]
+    seats = [Counter(name for recap in run for name in recap.round.seats) for run in runs]
+    is_binned = width > 1
+    heat = {
+        "type": "heatmap",
+        "x": middles,
+        "y": names,
+        "z": [[won[name] for won in seats] for name in names],
+        "zmin": 0,
+        "zmax": width,
+        "colorscale": [[0, "var(--wash)"], [1, "var(--accent)"]],
+        "showscale": False,
+        "xgap": 2 if len(runs) <= 40 else 0,
+        "ygap": 2,
+        "hovertemplate": f"%{{y}}, around round %{{x}}: won %{{z}} of {width}<extra></extra>"
+        if is_binned
+        else "%{y}, round %{x}<extra></extra>",
+    }
+    marks = {
+        (middle, incident.miner): incident.reason
+        for middle, run in zip(middles, runs, strict=True)
+        for recap in run
+        for incident in recap.incidents
+        if incident.what == DISQUALIFIED and incident.miner in names
+    }
+    crosses = {
+        "type": "scatter",
+        "mode": "markers",
+        "x": [middle for middle, _ in marks],
+        "y": [name for _, name in marks],
+        "text": [plots.text(reason[:80]) for reason in marks.values()],
+        "marker": {"symbol": "x", "size": 6 if is_binned else 9, "color": "var(--bad)"},
+        "hovertemplate": "%{y} was disqualified:<br>%{text}<extra></extra>",
+    }
+    note = "A filled cell is a round in which the miner won a seat."
+    if is_binned:
+        note = f"A cell is {width} rounds: the stronger its colour, the more of them the miner won."
+    note += " A cross is a disqualification." if marks else ""
+    if len(story.miners) > len(names):
+        note += f" The first {len(names)} miners are shown; the CSV has all."
+    y = {"type": "category", "range": [len(names) - 0.5, -0.5], "dtick": 1, "showgrid": False}
+    height = 60 + len(names) * (28 if len(names) <= 12 else 14)
+
+    def numbers() -> Table:
+        return Table.of(
+            "",
+            "",
+            ["round", *story.miners],
+            story.rounds,
+            lambda round: [round.number, *(round.seats.get(name, 0) for name in story.miners)],
+        )
+
+    data = [heat, crosses] if runs and names else []
+    figure = plots.figure(data, plots.round_axis(story.rounds), y, height=height)
+    return Plot("winners", "Winners by round", figure, numbers, note)
+
+
+def incidents(story: Story, only: str | None = None) -> Table:
+    def row(found: tuple[Round, Incident]) -> Row:
+        round, incident = found
+        return [
+            cells.link(round.number, "contest", number=round.block, id=incident.contest),
+            cells.member(incident.miner) if incident.miner else None,
+            incident_badge(incident),
+            incident.reason,
+        ]
+
+    return Table.of(
+        "incidents",
+        "Disqualifications and absences",
+        ["round", "member", "what", "reason"],
+        (
+            (recap.round, incident)
+            for recap in reversed(story.recaps)
+            for incident in recap.incidents
+            if only in (None, incident.miner)
+        ),
+        row,
+        empty="None so far.",
+        look="cards",
+    )
+
+
+def incident_badge(incident: Incident) -> cells.Cell:
+    return cells.badge(incident.what, _TONES.get(incident.what, "bad"))
+
+
+def _standings(
+    story: Story, seats: Counter[str], rewards: Counter[str], records: Mapping[str, int]
+) -> Table:
+    last = story.rounds[-1].tracks if story.rounds else ()
+    homes = {name: story.strands[track.id] for track in last for name in track.primaries}
+    barred = Counter(
+        incident.miner
+        for recap in story.recaps
+        for incident in recap.incidents
+        if incident.what == DISQUALIFIED
+    )
+    most_seats, most_paid = max(seats.values(), default=0), max(rewards.values(), default=0)
+
+    def row(name: str) -> Row:
+        return [
+            cells.member(name),
+            *([cells.count(records.get(name, 0))] if records else []),
+            cells.count(seats[name], most_seats),
+            cells.money(rewards[name], most_paid),
+            cells.count(barred[name]),
+            homes[name].cell() if name in homes else cells.badge("takes no part"),
+        ]
+
+    sizes = ["records"] if records else []
+    return Table.of(
+        "miners",
+        "Seats and rewards",
+        ["miner", *sizes, "seats", "rewards", "disqualified", "primary track"],
+        sorted(story.miners, key=lambda name: -rewards[name]),
+        row,
+        empty="No round has finished yet.",
+    )
+
+
+def _against_size(what: str, values: Mapping[str, float], records: Mapping[str, int]) -> Plot:
+    names = list(records)
+    trace = {
+        "type": "scatter",
+        "mode": "markers+text" if len(names) <= 12 else "markers",
+        "x": list(records.values()),
+        "y": [values.get(name, 0) for name in names],
+        "text": [plots.text(name) for name in names],
+        "textposition": "middle right",
+        "cliponaxis": False,
+        "marker": {"color": "var(--accent)", "size": 9, "opacity": 0.7},
+        "hovertemplate": f"%{{text}}: %{{x}} records<br>{what}: %{{y}}<extra></extra>",
+    }
+    x = {"title": {"text": "records"}, "range": [0, 1.15 * max(records.values())]}
+    figure = plots.figure([trace], x, {"rangemode": "tozero"})
+    return Plot(f"{what}-by-size", f"{what.capitalize()} against data size", figure, look="half")
