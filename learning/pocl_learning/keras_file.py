@@ -43,8 +43,27 @@ def draft(path: Path, schema: Schema) -> tuple[Blueprint, Weights]:
     )
     if len(blueprint.dump()) > allowed.MAX_BYTES:
         raise BadInput(f"its configuration is over {allowed.MAX_BYTES >> 20} MiB; simplify it")
-    Model(blueprint)  # raises unless the data fits
+    _try_out(blueprint, model, embeds=any(type(part).__name__ == "Embedding" for part in parts))
     return blueprint, weights
+
+
+def _try_out(blueprint: Blueprint, core: Any, embeds: bool) -> None:
+    """Run the model on the highest record that the task admits, so that no miner fails on it."""
+    model, schema = Model(blueprint), blueprint.schema
+    highest = np.full((1, *schema.shape), schema.high).astype(schema.dtype)
+    for at, column in enumerate(schema.columns):
+        if column.categories:
+            highest[0, at] = len(column.categories) - 1
+    cure = f"; the data goes up to {highest.max():g}, so check each Embedding's input_dim"
+    try:
+        outputs = np.asarray(model.outputs(core, highest, training=False))
+    except Exception as error:  # Each back end has its own kinds.
+        raise BadInput(
+            f"the model fails on this data ({architecture.reason(error)}){cure if embeds else ''}"
+        ) from error
+    # Where TensorFlow raises for an id beyond an embedding, JAX gives NaN.
+    if embeds and np.isnan(outputs).any():
+        raise BadInput(f"the model puts out NaN on this data{cure}")
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from pocl_learning.step import State, take_step, trained_positions
 from pocl_learning.tensors import Weights, role_of
 from pocl_learning.training import Training
 
-_CACHED_VALUES = 1 << 21
+_CACHED_VALUES = 1 << 23
 """Records are predicted in pieces whose activations add up to about this."""
 _LARGEST_WEIGHT = 1e6
 
@@ -193,6 +193,7 @@ class Learner:
                     partial(take_step, model, self._training),
                     (*self._fresh(values, _blank), batch),
                     self._stack,
+                    model.convolves,
                 )
             return self._epoch
 

@@ -43,8 +43,10 @@ class Model:
         self._width = self._fit_outputs()
         if precision == "bfloat16":
             self._lower_precision()
-        for layer in architecture.operations(self.core):
-            backend.load().tune(layer)
+        parts = list(architecture.operations(self.core))
+        self.convolves = any("Conv" in type(part).__name__ for part in parts)
+        for part in parts:
+            backend.load().tune(part)
 
     def call(
         self, values: Sequence[Tensor], x: Tensor, training: bool

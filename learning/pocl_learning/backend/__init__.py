@@ -52,7 +52,7 @@ class Backend(Protocol):
     ) -> tuple[list[Tensor], Tree]:
         """The gradient of the function's first result, and its second result."""
 
-    def compile_epoch(self, step: Step, example: Tree, stack: int) -> Epoch:
+    def compile_epoch(self, step: Step, example: Tree, stack: int, convolves: bool) -> Epoch:
         """Trace the step once, on arguments shaped like `example`, for any number of records."""
 
     def compile_forward(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,7 @@ import jax.numpy as jnp
 
 STACKS = True
 _ON_CPU = jax.default_backend() == "cpu"
-_MOST_STEPS = 1 if _ON_CPU else 512
-"""Steps in one graph. On the CPU, XLA runs the body of a loop many times slower."""
+_PIECE_STEPS = 512
 _PIECE_BYTES = 64 << 20
 
 
@@ -50,11 +50,13 @@ def gradient(
     return slopes, rest
 
 
-def compile_epoch(step: Step, example: Tree, stack: int) -> Epoch:
+def compile_epoch(step: Step, example: Tree, stack: int, convolves: bool) -> Epoch:
     state, constants, batch = example
     if stack > 1:
         step = jax.vmap(step, in_axes=(0, 0, None))
-    length = max(1, min(_MOST_STEPS, _PIECE_BYTES // batch[0].nbytes))
+    length = max(1, min(_PIECE_STEPS, _PIECE_BYTES // batch[0].nbytes))
+    if _ON_CPU:
+        length = 1  # XLA runs the body of a loop many times slower there
 
     def piece(state: Tree, constants: Tree, batches: Tree, steps: Tensor) -> Tree:
         def advance(at: Tensor, state: Tree) -> Tree:
@@ -93,7 +95,19 @@ def without_allocating(build: Callable[[], None]) -> None:
 
 
 def tune(layer: Any) -> None:
-    pass
+    if type(layer).__name__ != "MaxPooling2D":
+        return
+    form = layer.strides, layer.padding, layer.data_format
+    if form == (layer.pool_size, "valid", "channels_last"):
+        layer.call = partial(_pool, *layer.pool_size)
+
+
+def _pool(high: int, wide: int, x: Tensor) -> Tensor:
+    """Max pooling whose gradient needs no scatter, which is slow when it must be deterministic."""
+    count, height, width, channels = x.shape
+    down, across = height // high, width // wide
+    whole = x[:, : down * high, : across * wide]
+    return whole.reshape(count, down, high, across, wide, channels).max(axis=(2, 4))
 
 
 def _take(data: Tree, order: Tensor) -> Tree:

@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from pocl_learning.backend import Epoch, Step, Tensor, Tree
+from pocl_learning.errors import BadInput
 from pocl_learning.records import Array
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 import tensorflow as tf
+
+from pocl_learning.backend import cpu_layers
 
 STACKS = False
 _ON_GPU = bool(tf.config.list_physical_devices("GPU"))
@@ -60,8 +64,12 @@ def gradient(
     return [tf.convert_to_tensor(slope) for slope in slopes], rest
 
 
-def compile_epoch(step: Step, example: Tree, stack: int) -> Epoch:
+def compile_epoch(step: Step, example: Tree, stack: int, convolves: bool) -> Epoch:
     state, constants, (x, y, share) = tf.nest.map_structure(_spec, example)
+
+    if convolves and not _ON_GPU:
+        # TensorFlow puts oneDNN's kernels into a called function, but not into a loop's body.
+        step = tf.function(step, autograph=False, experimental_attributes={"_noinline": True})
 
     def epoch(state: Tree, constants: Tree, data: Tree, order: Tensor, shares: Tensor) -> Tree:
         def advance(at: Tensor, state: Tree) -> Tree:
@@ -101,7 +109,8 @@ def without_allocating(build: Callable[[], None]) -> None:
 
 
 def tune(layer: Any) -> None:
-    pass
+    if not _ON_GPU:
+        cpu_layers.tune(layer)
 
 
 def _trace(function: Callable[..., Tree], *specs: Tree) -> Callable[..., Tree]:
@@ -116,9 +125,14 @@ def _trace(function: Callable[..., Tree], *specs: Tree) -> Callable[..., Tree]:
             tf.constant(leaf) if isinstance(leaf, np.ndarray) else leaf
             for leaf in tf.nest.flatten(arguments)
         ]
-        with tf.experimental.function_executor_type(_EXECUTOR):
-            # The public call spends longer on matching its arguments than a small model takes.
-            return traced._call_flat(tensors, traced.captured_inputs)
+        try:
+            with tf.experimental.function_executor_type(_EXECUTOR):
+                # The public call spends longer on matching its arguments than a small model takes.
+                return traced._call_flat(tensors, traced.captured_inputs)
+        except tf.errors.InvalidArgumentError as error:
+            # Such as an id that is beyond an embedding.
+            cause = error.message.strip().splitlines()[-2:][0].strip()
+            raise BadInput(f"the records do not fit the model: {cause:.200}") from error
 
     return run
 
