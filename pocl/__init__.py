@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from pocl.behaviours import behaviour
     from pocl.running import Run, run
     from pocl_learning.errors import BadInput
+    from pocl_miner.miner import Miner
 
-__all__ = ["BadInput", "Run", "audit", "behaviour", "run"]
+__all__ = ["BadInput", "Miner", "Run", "audit", "behaviour", "run"]
 
 # Loaded on first use, so that commands that train nothing start quickly.
 _HOMES = {
     "BadInput": "pocl_learning.errors",
+    "Miner": "pocl_miner.miner",
     "Run": "pocl.running",
     "audit": "pocl.auditing.audit",
     "behaviour": "pocl.behaviours",

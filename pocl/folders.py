@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-import filelock
 import msgspec
 
 from pocl_chaincode.encoding import Record, encode
@@ -62,12 +61,7 @@ class RunFolder:
     def claim(self, manifest: Manifest, resume: bool) -> Iterator[None]:
         """Hold the folder for one run."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise BadInput(f"another run is using {self.path}: wait for it to end") from None
-        try:
+        with self.hold():
             self.check_usable(resume)
             if not resume:
                 write_file(self.manifest, msgspec.json.format(encode(manifest)))
@@ -77,8 +71,17 @@ class RunFolder:
                     f" {self.manifest.name} there): resume with the same, or start a new run"
                 )
             yield
-        finally:
-            lock.release()
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        import filelock
+
+        try:
+            held = filelock.FileLock(self.path / ".lock", blocking=False).acquire()
+        except filelock.Timeout:
+            raise BadInput(f"a run is using {self.path}: wait for it to end") from None
+        with held:
+            yield
 
     def _contents(self) -> Iterator[Path]:
         return (entry for entry in self.path.iterdir() if entry.name != ".lock")

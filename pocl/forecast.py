@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from pocl.experiment import Experiment
 from pocl_chaincode.lineage import add_link, first_link
 from pocl_chaincode.records import (
     Contest,
@@ -32,6 +32,9 @@ from pocl_chaincode.tables import (
     RULES,
     SHORTCUTS,
 )
+
+if TYPE_CHECKING:
+    from pocl.experiment import Experiment
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def forecast(state: State, task: Task, until: int) -> Iterator[Forecast]:
         yield Forecast(progress.round, plan.tracks, resolution.withdrawn, len(plan.contests), count)
 
 
-def forecast_experiment(experiment: Experiment, rounds: int) -> Iterator[Forecast]:
+def forecast_experiment(experiment: "Experiment", rounds: int) -> Iterator[Forecast]:
     state = State(lambda keys: [None] * len(keys))
     task = Task("experiment", "", "", (1,), rounds)
     state.put(NETWORK, "", Network("experiment", {}, Settings(), 0))

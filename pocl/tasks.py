@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
-from pocl_learning.methods import Method
-from pocl_learning.training import Training
 
 from pocl.documents import Document, suggest
 from pocl_chaincode.encoding import Count, Name, Positive, Record, billionths, sha256
 from pocl_chaincode.records import Dealing, Judging, Stopping, Task
 from pocl_learning.data.reading import Reading
 from pocl_learning.errors import BadInput
+from pocl_learning.methods import Method
+from pocl_learning.training import Training
 
 if TYPE_CHECKING:
     from pocl_learning.data.dataset import Dataset
@@ -79,9 +79,8 @@ def prepare_task(
     own_files: bool = False,
 ) -> Prepared:
     """Read the data and draft the model. `own_files` says that some miner is known to bring any."""
-    from pocl_learning.blueprint import draft
-
     from pocl_learning import tensors
+    from pocl_learning.blueprint import draft
     from pocl_learning.data.sources import BUILT_IN, dump_records, load_source
 
     section, data = file.task, file.data

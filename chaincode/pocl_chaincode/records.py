@@ -140,6 +140,10 @@ class Dealing(Record, frozen=True):
     alpha: Annotated[float, Meta(gt=0)] = 0.5
     samples: Positive | None = None
 
+    @property
+    def is_artifact(self) -> bool:
+        return len(self.source) == 64
+
 
 class Stopping(Record, frozen=True):
     """Global early stopping. Each lineage stops by its own figures alone."""

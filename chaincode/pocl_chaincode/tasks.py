@@ -27,7 +27,7 @@ def submit_task(state: State, sender: Member, call: SubmitTask) -> None:
     state.put(HEAD, "", replace(head, queue=(*head.queue, task.name)))
     add_link(state, first_link(task))
 
-    source = task.data.source if task.data and len(task.data.source) == 64 else None
+    source = task.data.source if task.data and task.data.is_artifact else None
     for artifact in (task.blueprint, task.weights, source):
         # Starting from an earlier task's model is fine, but earns no right to read it.
         known = artifact is not None and state.get(GRANT, artifact) is not None

@@ -32,6 +32,9 @@ class ArtifactFolder:
             raise BadArtifact(f"{digest[:80]!r} is not a SHA-256 in hexadecimal")
         return self.folder / digest
 
+    def list(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("?" * 64))
+
     def put(self, data: bytes, *, lasting: bool = False) -> str:
         digest = sha256(data)
         write_file(self.path(digest), data, sync=lasting)

@@ -24,7 +24,7 @@ def command(
         raise BadInput(f"{output}: Keras loads only files whose names end in .keras")
     if output.exists() and not force:
         raise BadInput(f"{output} exists: choose another name with -o, or add --force")
-    with open_place(where, miner) as place:
+    with open_place(where) as place:
         round = read_latest_round(place.ledger, task)
         if miner is None and len(round.tracks) != 1:
             raise BadInput(f"there are {len(round.tracks)} tracks: say whose model with --miner")

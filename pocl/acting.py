@@ -1,0 +1,80 @@
+"""What the commands that act on a network share: whose key signs, and how amounts are typed."""
+
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+from typing import TypeVar
+
+import click
+import msgspec
+
+from pocl.documents import Document
+from pocl_chaincode.calls import Body, Support
+from pocl_chaincode.encoding import MONEY
+from pocl_chaincode.records import Change, Outcome, Role
+from pocl_chaincode.tables import MEMBER
+from pocl_learning.errors import BadInput
+from pocl_ledger.home import Home
+from pocl_ledger.identity import Identity
+from pocl_ledger.ledger import Ledger
+
+T = TypeVar("T")
+
+governor_option = click.option(
+    "--as",
+    "governors",
+    multiple=True,
+    metavar="GOVERNOR",
+    help="Whose approval to give. [default: of each governor whose key is here]",
+)
+
+
+def held_keys(home: Home, ledger: Ledger, *roles: Role) -> list[Identity]:
+    """This machine's keys of current members with one of some roles, the first role first."""
+    members = MEMBER.rows(ledger.read([MEMBER.key(name) for name in home.names()])).values()
+    found = [m.name for role in roles for m in members if m.role == role and not m.removed]
+    if not found:
+        raise BadInput(f"this takes the key of a {' or '.join(roles)}, and {home.folder} has none")
+    return [home.identity(name) for name in found]
+
+
+def send(ledger: Ledger, sender: Identity, body: Body) -> Outcome:
+    """Send a call that was built from what the user typed."""
+    return ledger.require(sender.sign(checked(body)))[0]
+
+
+def checked(value: T) -> T:
+    """Hold a record to its type's limits, which making it does not."""
+    return Document("the arguments", Home.default_folder(), msgspec.to_builtins(value)).convert(
+        type(value)
+    )
+
+
+def support(names: Sequence[str], change: Change, *, agree: bool = True) -> None:
+    """Give governors' approvals until the change is decided, and say where it stands."""
+    home = Home.find()
+    with home.connect() as ledger:
+        for governor in (
+            map(home.identity, names) if names else held_keys(home, ledger, Role.GOVERNOR)
+        ):
+            note = send(ledger, governor, Support(change, agree)).note
+            click.echo(f"{governor.name} {'approves' if agree else 'objects'}: {note}")
+            if not note.startswith("pending"):
+                break
+
+
+def read_pairs(pairs: Sequence[str]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise BadInput(f"{pair!r} must be written as KEY=VALUE")
+    return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def read_money(text: str, least: int = 1) -> int:
+    """In millionths."""
+    try:
+        amount = Decimal(text) * MONEY
+        if least <= amount < 2**63 and amount == int(amount):
+            return int(amount)
+    except (InvalidOperation, ArithmeticError):
+        pass
+    raise BadInput(f"{text!r} is not an amount: write it like 12.5, with at most six decimals")

@@ -1,0 +1,1 @@
+"""Checking a run or a network without trusting whoever ran it."""

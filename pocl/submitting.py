@@ -1,0 +1,59 @@
+"""Putting a requester's task on a network."""
+
+import re
+from pathlib import Path
+
+from pocl.documents import Document
+from pocl.experiment import ContestSection, ExperimentFile
+from pocl.tasks import TaskFile, TaskSection, prepare_task
+from pocl_chaincode.calls import SubmitTask
+from pocl_chaincode.records import Task
+from pocl_chaincode.tables import DIRECTORY, TASK
+from pocl_learning.errors import BadInput
+from pocl_ledger.artifacts import Artifacts
+from pocl_ledger.identity import Identity
+from pocl_ledger.ledger import Ledger
+from pocl_miner.holdings import deal_shares
+
+
+def submit_task(
+    ledger: Ledger, artifacts: Artifacts, requester: Identity, document: Document
+) -> Task:
+    """A public or published data set is dealt in equal shares to the miners of now."""
+    _refuse_experiment_keys(document)
+    file = document.convert(TaskFile)
+    name = file.name or re.sub(r"[^\w.-]+", "-", Path(document.name).stem, flags=re.ASCII)
+    name = name.lstrip("._-")[:64] or "task"
+    if ledger.get(TASK, name):
+        document.refuse("name", f"there already is a task {name}: choose another with --name")
+    shares = dict.fromkeys(ledger.need(DIRECTORY).miners, 1.0)
+    prepared = prepare_task(file, document, name, shares)
+    if prepared.task.data and shares:
+        try:
+            deal_shares(prepared.dataset.train, prepared.dealing, prepared.task)
+        except BadInput as error:
+            document.refuse("data", str(error))
+    for artifact in prepared.artifacts:
+        artifacts.put(artifact, lasting=True)
+    ledger.require(requester.sign(SubmitTask(prepared.task)))
+    return prepared.task
+
+
+def _refuse_experiment_keys(document: Document) -> None:
+    """Ignoring them would skip an experiment's rules."""
+    values = document.values if isinstance(document.values, dict) else {}
+    task = values["task"] if isinstance(values.get("task"), dict) else {}
+    found = [
+        *(key for key in values if _only_in(key, ExperimentFile, TaskFile)),
+        *(f"task.{key}" for key in task if _only_in(key, ContestSection, TaskSection)),
+    ]
+    if found:
+        document.refuse(
+            found[0],
+            f"only an experiment has {', '.join(found)}: take them out. On a network they are set"
+            " with `pocl member`, `pocl rule` and `pocl settings`",
+        )
+
+
+def _only_in(key: str, wide: type[ExperimentFile | ContestSection], narrow: type) -> bool:
+    return key in wide.__struct_fields__ and not hasattr(narrow, key)

@@ -1,0 +1,141 @@
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+import pocl as api
+from experiments import pocl, small
+from pocl_aggregator.aggregator import Aggregator
+from pocl_chaincode import lineage
+from pocl_learning import tensors
+
+RULE = {"miner": "m1", "type": "inbound", "target": "m2", "from_round": 2, "depth": "deep"}
+
+
+@pytest.fixture(scope="module")
+def honest(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audit")
+    experiment = small(folder, 5, [RULE], judging="records", aggregation="fedavgm")
+    return api.run(experiment, folder / "run").folder
+
+
+@pytest.fixture
+def run(honest, tmp_path):
+    return shutil.copytree(honest, tmp_path / "run")
+
+
+def sql(run, statement, *values):
+    with closing(sqlite3.connect(run / "ledger.sqlite")) as db, db:
+        return db.execute(statement, values).fetchall()
+
+
+def flipped(data, place):
+    changed = bytearray(data)
+    changed[place % len(changed)] ^= 1
+    return bytes(changed)
+
+
+def test_an_honest_run_passes_and_says_what_it_could_not_check(honest):
+    findings = json.loads(pocl("audit", honest, "--json"))
+    assert (findings["checked"]["rounds"], findings["checked"]["models"]) == (2, 4)
+    assert "could not check" in pocl("audit", honest)
+
+
+@settings(max_examples=25)
+@given(st.sampled_from(["call", "artifact", "state"]), st.integers(0, 999), st.integers(0, 10**6))
+def test_one_changed_byte_anywhere_is_found_and_placed(
+    honest, tmp_path_factory, kind, which, place
+):
+    run = shutil.copytree(honest, tmp_path_factory.mktemp("changed") / "run")
+    if kind == "artifact":
+        paths = sorted((run / "artifacts").iterdir())
+        path = paths[which % len(paths)]
+        path.write_bytes(flipped(path.read_bytes(), place))
+        expected = path.name
+    else:
+        table, key, value = (
+            ("batches", "number", "batch") if kind == "call" else ("state", "key", "value")
+        )
+        rows = sql(run, f"SELECT {key}, {value} FROM {table}")
+        row, data = rows[which % len(rows)]
+        sql(run, f"UPDATE {table} SET {value} = ? WHERE {key} = ?", flipped(data, place), row)
+        expected = f"batch {row} " if kind == "call" else row
+    assert expected in api.audit(run).fault
+
+
+def test_a_changed_balance_fails_the_command(run):
+    sql(run, "UPDATE state SET value = ? WHERE key = 'income/pocl.wallet1'", b"7")
+    assert "income/pocl.wallet1 is 7" in pocl("audit", run, code=1)
+
+
+def test_a_removed_batch_is_found_in_the_middle_and_at_the_end(run):
+    sql(run, "DELETE FROM batches WHERE number = (SELECT max(number) FROM batches)")
+    assert "does not follow from the batches" in api.audit(run).fault
+    sql(run, "DELETE FROM batches WHERE number = 4")
+    assert "batch 4" in api.audit(run).fault
+
+
+def test_a_forged_call_is_found_even_in_a_chain_that_was_hashed_anew(run):
+    from pocl_ledger.embedded import _chain
+
+    previous = ""
+    for number, outcomes, batch in sql(run, "SELECT number, outcomes, batch FROM batches"):
+        batch = batch.replace(b'"to":"pocl.wallet1"', b'"to":"pocl.wallet2"')
+        previous = _chain(previous, batch, outcomes)
+        sql(run, "UPDATE batches SET hash = ?, batch = ? WHERE number = ?", previous, batch, number)
+    assert "bad signature" in api.audit(run).fault
+
+
+def test_a_summary_that_flatters_is_found(run):
+    summary = json.loads((run / "summary.json").read_text())
+    summary["miners"]["m1"]["reward"] += 1
+    (run / "summary.json").write_text(json.dumps(summary))
+    assert "summary.json" in api.audit(run).fault
+
+
+@pytest.mark.parametrize("lie", ["model", "contributions", "loss"])
+def test_a_dishonest_sole_aggregator_is_found(tmp_path, monkeypatch, lie):
+    honest_verdict = Aggregator.reach_verdict
+
+    def dishonest(self, task, contest):
+        verdict = honest_verdict(self, task, contest)
+        if contest.step != 2:
+            return verdict
+        if lie == "model":
+            weights = tensors.load(self._artifacts.get(verdict.model))
+            model = self._artifacts.put(tensors.dump({k: v * 1.01 for k, v in weights.items()}))
+            return replace(verdict, model=model)
+        if lie == "loss":
+            return replace(verdict, metrics={**verdict.metrics, "loss": 0})
+        return replace(verdict, contributions=tuple(c + 1 for c in verdict.contributions))
+
+    monkeypatch.setattr(Aggregator, "reach_verdict", dishonest)
+    fault = api.audit(api.run(small(tmp_path), tmp_path / "run").folder).fault
+    assert fault.startswith("round 2")
+    assert f"the {lie}" in fault
+
+
+def test_a_lineage_that_breaks_a_rule_is_found_even_if_the_contracts_made_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(lineage, "is_within", lambda inner, outer: True)
+    run = api.run(small(tmp_path, rules=[RULE]), tmp_path / "run")
+    assert "step 1 of the model of m1 used the data of m2" in api.audit(run.folder).fault
+
+
+def test_pruning_frees_the_losers_and_the_audit_still_passes(run):
+    before = set((run / "artifacts").iterdir())
+    assert json.loads(pocl("prune", run, "--dry-run", "--json"))["artifacts"] > 0
+    assert set((run / "artifacts").iterdir()) == before
+    removed = json.loads(pocl("prune", run, "--json"))["artifacts"]
+    kept = sorted((run / "artifacts").iterdir())
+    assert len(kept) == len(before) - removed
+    assert api.audit(run).fault is None
+    for path in kept[::4]:
+        data = path.read_bytes()
+        path.unlink()
+        assert path.name in api.audit(run).fault
+        path.write_bytes(data)
