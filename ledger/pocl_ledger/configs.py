@@ -25,7 +25,7 @@ class Limits(Record, frozen=True, omit_defaults=True):
     requests_per_second: Annotated[float, Meta(gt=0)] = 1_000
     """For each member. Those who are not yet members share this rate by address."""
     newcomers_per_minute: Annotated[float, Meta(gt=0)] = 600
-    """For each address: calls under a key that the ledger does not know, such as a new wallet's."""
+    """For each address: outsiders' calls, other than transfers from wallets that exist."""
     artifact_bytes: Annotated[int, Meta(ge=1, le=4 << 30)] = 4 << 30
     upload_bytes_per_hour: Annotated[int, Meta(ge=1)] = 64 << 30
     """For each member."""
@@ -43,12 +43,14 @@ class AdminConfig(Record, frozen=True, kw_only=True, omit_defaults=True):
     """A Fabric client's folder."""
     listen: Address = "127.0.0.1:8440"
     tls: Tls | None = None
+    hosts: tuple[str, ...] = ()
+    """Names that it goes by behind a proxy, beside loopback's or its certificate's."""
     others: tuple[str, ...] = ()
     """The URLs of the other organisations' admin apps."""
     ca: Path | None = None
     """The certificates that vouch for them. Without it, the public authorities do."""
     password: Path | None = None
-    """A file with the dashboard's password, made if it is missing. Default: `password` in `folder`."""
+    """The dashboard's password, made if it is missing. By default, `password` in `folder`."""
     round_every: Annotated[float, Meta(ge=0)] | None = None
     """Start a round by itself, this many seconds after the last one ended."""
     limits: Limits = Limits()

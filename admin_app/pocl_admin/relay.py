@@ -1,0 +1,132 @@
+"""Checks each call at the door, and puts it in the queue for its kind."""
+
+import logging
+from collections import Counter as Tally
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from pocl_admin.access import Access, is_insider
+from pocl_chaincode.calls import Call, Found, Invalid, Transfer, call_id, open_call
+from pocl_chaincode.records import Outcome
+from pocl_chaincode.tables import NETWORK
+from pocl_ledger.batcher import Batcher
+from pocl_ledger.errors import Unavailable
+from pocl_ledger.identity import Identity
+from pocl_ledger.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+MAX_TRANSFER_BYTES = 1 << 10
+MAX_OUTSIDER_BYTES = 64 << 10
+"""Fabric keeps every call for ever, even one that is refused."""
+
+_ANSWER_SECONDS = 25
+
+
+class Relay:
+    """Three queues, so that neither transfers nor outsiders can keep a round waiting."""
+
+    def __init__(
+        self, ledger: Ledger, access: Access, governor: Identity, metrics: CollectorRegistry
+    ) -> None:
+        self._ledger = ledger
+        self._access = access
+        self._governor = governor
+        self._calls = Counter("pocl_calls", "Calls relayed.", ["kind", "status"], registry=metrics)
+        self._sizes = Histogram(
+            "pocl_batch_calls",
+            "Calls in a batch.",
+            ["queue"],
+            buckets=(1, 10, 100, 1000, 2000),
+            registry=metrics,
+        )
+        waiting = Gauge("pocl_waiting_calls", "Calls in a queue.", ["queue"], registry=metrics)
+        self._queues = [
+            Batcher(ledger, name, partial(self._record, name))
+            for name in ("rounds", "outsiders", "transfers")
+        ]
+        self._rounds, self._outsiders, self._transfers = self._queues
+        for queue in self._queues:
+            waiting.labels(queue.name).set_function(partial(getattr, queue, "waiting"))
+
+    def send(self, signed: Sequence[bytes], charge: Callable[[int], None]) -> list[Outcome]:
+        """Transfers go last. `charge` is told how many calls outsiders make, and may raise."""
+        outcomes: dict[int, Outcome] = {}
+        transfers: dict[int, Call] = {}
+        others: dict[int, Call] = {}
+        for place, raw in enumerate(signed):
+            try:
+                call = self._open(raw)
+            except Invalid as error:
+                outcomes[place] = Outcome(call_id(raw), "invalid", note=str(error))
+            else:
+                (transfers if isinstance(call.body, Transfer) else others)[place] = call
+
+        outsiders = self._find_outsiders(others)
+        founding = any(
+            isinstance(call.body, Found) and self._is_own(call) for call in others.values()
+        )
+        for place in () if founding else outsiders:
+            if len(signed[place]) > MAX_OUTSIDER_BYTES:
+                note = f"an outsider's call may have {MAX_OUTSIDER_BYTES} bytes"
+                outcomes[place] = Outcome(call_id(signed[place]), "invalid", note=note)
+                del others[place]
+        if count := (0 if founding else len(outsiders)) + self._count_unknown(transfers):
+            charge(count)
+
+        first = self._outsiders if outsiders else self._rounds
+        for queue, places in ((first, others), (self._transfers, transfers)):
+            if places:
+                answer = queue.submit([signed[place] for place in places])
+                try:
+                    outcomes.update(zip(places, answer.result(_ANSWER_SECONDS), strict=True))
+                except TimeoutError:
+                    raise Unavailable("the ledger is slow to answer: send again") from None
+        return [outcomes[place] for place in range(len(signed))]
+
+    def close(self) -> None:
+        for queue in self._queues:
+            queue.close()
+
+    def _open(self, signed: bytes) -> Call:
+        call = open_call(signed)
+        if call.network != self._governor.network:
+            raise Invalid(
+                f"the call is for network {call.network}, and this is {self._governor.network}"
+            )
+        if isinstance(call.body, Transfer) and len(signed) > MAX_TRANSFER_BYTES:
+            raise Invalid(f"a transfer may have {MAX_TRANSFER_BYTES} bytes")
+        # The contracts let whoever comes first found a network.
+        if (
+            isinstance(call.body, Found)
+            and not self._is_own(call)
+            and not self._ledger.get(NETWORK)
+        ):
+            raise Invalid(f"only {self._governor.name} may found a network through this admin app")
+        return call
+
+    def _is_own(self, call: Call) -> bool:
+        return call.key == self._governor.key
+
+    def _find_outsiders(self, calls: dict[int, Call]) -> list[int]:
+        members = self._access.members({call.sender for call in calls.values()})
+        keys = {name: member.key for name, member in members.items() if is_insider(member)}
+        return [place for place, call in calls.items() if keys.get(call.sender) != call.key]
+
+    def _count_unknown(self, calls: dict[int, Call]) -> int:
+        members = self._access.members({call.sender for call in calls.values()}, fresh=False)
+        keys = {name: member.key for name, member in members.items()}
+        return sum(keys.get(call.sender) != call.key for call in calls.values())
+
+    def _record(self, queue: str, outcomes: list[Outcome]) -> None:
+        self._sizes.labels(queue).observe(len(outcomes))
+        for (kind, status), count in Tally((each.kind, each.status) for each in outcomes).items():
+            self._calls.labels(kind, status).inc(count)
+            if kind == "transfer":
+                log.info("%d transfer(s) %s", count, status)
+        for each in outcomes:
+            if each.kind != "transfer":
+                note = f": {each.note!r}" if each.note else ""
+                log.info("%s by %s %s%s", each.kind or "a call", each.sender, each.status, note)

@@ -1,0 +1,157 @@
+"""An organisation's artifacts, and its dealings with the other organisations' over them."""
+
+import hashlib
+import logging
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, as_completed
+from pathlib import Path
+from threading import Thread
+
+from pocl_chaincode.encoding import sha256
+from pocl_chaincode.tables import NETWORK
+from pocl_ledger.artifacts import ArtifactFolder
+from pocl_ledger.errors import BadArtifact, LedgerError, NotFound, Unavailable
+from pocl_ledger.files import sync_path
+from pocl_ledger.http import wire
+from pocl_ledger.http.endpoint import Endpoint
+from pocl_ledger.identity import Identity
+from pocl_ledger.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+_ONE_HOP = {wire.BETWEEN_ADMINS: "1"}
+
+
+class Store:
+    """As `Artifacts`, it acts for the governor."""
+
+    def __init__(
+        self,
+        folder: Path,
+        organisation: str,
+        governor: Identity,
+        ledger: Ledger,
+        others: Sequence[Endpoint],
+    ) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for unfinished in folder.glob(".*.part"):
+            unfinished.unlink()
+        self._folder = ArtifactFolder(folder)
+        self._organisation = organisation
+        self._governor = governor
+        self._ledger = ledger
+        self._others = list(others)
+
+    def put(self, data: bytes, *, lasting: bool = False) -> str:
+        digest = sha256(data)
+        self.receive(digest, [data])
+        if lasting:
+            self.spread(digest)
+        return digest
+
+    def get(self, digest: str) -> bytes:
+        return self.find(digest).read_bytes()
+
+    def receive(self, digest: str, pieces: Iterable[bytes]) -> None:
+        """Keep the bytes, safe from a loss of power, if they match the hash."""
+        path, found = self._folder.path(digest), hashlib.sha256()
+        descriptor, draft = tempfile.mkstemp(".part", ".", path.parent)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                for piece in pieces:
+                    found.update(piece)
+                    file.write(piece)
+            if found.hexdigest() != digest:
+                raise BadArtifact(f"artifact {digest} does not match its hash")
+            sync_path(Path(draft))
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+        sync_path(path.parent)
+
+    def own_copy(self, digest: str) -> Path | None:
+        """None unless it is there and matches its hash."""
+        path = self._folder.path(digest)
+        try:
+            with path.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() == digest:
+                    return path
+        except FileNotFoundError:
+            return None
+        log.warning("its copy of artifact %s is damaged", digest)
+        return None
+
+    def find(self, digest: str, warrant: str | None = None) -> Path:
+        """Fetch it if need be: for the member that signed the warrant, or else for the governor."""
+        if path := self.own_copy(digest):
+            return path
+        headers = {**_ONE_HOP, wire.WARRANT: warrant} if warrant else _ONE_HOP
+        lacking: set[str | None] = {self._organisation}
+        doubts = []
+        for other in list(self._others):
+            try:
+                self.receive(digest, other.download(digest, self._governor, headers, 0))
+            except (NotFound, BadArtifact):
+                lacking.add(other.organisation)
+            except LedgerError as error:
+                # Even a refusal leaves it open: that organisation's peer may be a little behind.
+                doubts.append(str(error))
+                self._others = sorted(self._others, key=lambda each: each is other)
+            else:
+                log.info("fetched artifact %s from %s", digest[:12], other.organisation)
+                return self._folder.path(digest)
+        if unheard := self._organisations() - lacking:
+            raise Unavailable(
+                f"artifact {digest} may be with {', '.join(sorted(unheard))}: {_why(doubts)}"
+            )
+        raise BadArtifact(f"artifact {digest} is missing")
+
+    def spread(self, digest: str) -> tuple[str, ...]:
+        """Send it to all the others, and answer with its holders once they are a majority."""
+        everyone = self._organisations()
+        holders, doubts = {self._organisation}, []
+        copies = as_completed([self._copy(digest, other) for other in self._others])
+        while 2 * len(holders & everyone) <= len(everyone):
+            copy = next(copies, None)
+            if copy is None:
+                raise Unavailable(
+                    f"only {len(holders)} of {len(everyone)} organisations hold artifact {digest},"
+                    f" and a majority must: {_why(doubts)}"
+                )
+            if error := copy.exception():
+                doubts.append(str(error))
+            else:
+                holders.update(copy.result().holders[:1])
+        return tuple(sorted(holders))
+
+    def close(self) -> None:
+        for other in self._others:
+            other.close()
+
+    def _copy(self, digest: str, other: Endpoint) -> Future[wire.Stored]:
+        """A thread of its own, not a pool's: copies to one that hangs must not hold up the rest."""
+        answer: Future[wire.Stored] = Future()
+
+        def upload() -> None:
+            path, target = self._folder.path(digest), f"/v1/artifacts/{digest}"
+            try:
+                with path.open("rb") as file:
+                    source = file if path.stat().st_size else None
+                    answer.set_result(
+                        other.ask(wire.Stored, "PUT", target, self._governor, upload=source)
+                    )
+            except Exception as error:
+                log.warning("cannot copy artifact %s to %s: %s", digest[:12], other.url, error)
+                answer.set_exception(error)
+
+        Thread(target=upload, name="copy", daemon=True).start()
+        return answer
+
+    def _organisations(self) -> set[str]:
+        return set(self._ledger.need(NETWORK).governors)
+
+
+def _why(doubts: list[str]) -> str:
+    return "; ".join(doubts) or "list every other organisation's admin app under `others`"

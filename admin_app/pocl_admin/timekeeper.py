@@ -1,0 +1,85 @@
+"""Runs the round clock for as long as an admin app does."""
+
+import logging
+import math
+import threading
+import time
+
+from pocl_admin.clock import overdue_calls, seconds_to_deadline, start_round
+from pocl_admin.watch import Sight, Watch
+from pocl_chaincode.records import Outcome
+from pocl_chaincode.tables import DIRECTORY, NETWORK
+from pocl_ledger.errors import LedgerError, Unavailable
+from pocl_ledger.identity import Identity
+from pocl_ledger.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+STAGGER_SECONDS = 0.5
+"""Each organisation waits this much longer than the one before, so that seldom two act at once."""
+
+_LONGEST_PAUSE = 60
+
+
+class Timekeeper:
+    """Every organisation runs one. When two act at once, the contracts refuse the second."""
+
+    def __init__(
+        self, ledger: Ledger, watch: Watch, governor: Identity, round_every: float | None
+    ) -> None:
+        self._ledger = ledger
+        self._watch = watch
+        self._governor = governor
+        self._round_every = round_every
+        threading.Thread(target=self._run, name="clock", daemon=True).start()
+
+    def _run(self) -> None:
+        pause = 1
+        while not self._watch.closed.is_set():
+            try:
+                pause = 1 if self._tick(pause) else min(2 * pause, _LONGEST_PAUSE)
+            except Exception as error:
+                if not (isinstance(error, Unavailable) or self._watch.closed.is_set()):
+                    log.error(
+                        "the clock failed: %s", error, exc_info=not isinstance(error, LedgerError)
+                    )
+                self._watch.closed.wait(1)
+
+    def _tick(self, pause: float) -> bool:
+        """Wait for what is due next, and do it. False if that changed nothing."""
+        sight = self._watch.now()
+        if self._changes(sight, min(self._seconds_left(sight), _LONGEST_PAUSE)):
+            return True
+        if self._seconds_left(sight) > 0 or self._changes(sight, self._stagger()):
+            return True
+        for outcome in self._act(sight):
+            if not outcome.accepted:
+                log.info("the clock's %s was %s: %s", outcome.kind, outcome.status, outcome.note)
+        return self._changes(sight, pause)
+
+    def _seconds_left(self, sight: Sight) -> float:
+        if sight.head.open and sight.view:
+            left = seconds_to_deadline(sight.view)
+            return math.inf if left is None else left
+        if self._round_every is None or not sight.head.queue:
+            return math.inf
+        settled = sight.view.round.settled if sight.view else None
+        return max(0, settled / 1000 + self._round_every - time.time()) if settled else 0
+
+    def _act(self, sight: Sight) -> list[Outcome]:
+        if sight.head.open and sight.view:
+            calls = overdue_calls(sight.view, self._governor)
+            log.info("closes %d overdue phase(s) of round %d", len(calls), sight.view.round.number)
+            return self._ledger.send(calls)
+        directory = self._ledger.need(DIRECTORY)
+        if not (directory.miners and directory.aggregators):
+            log.info("starts no round until there are a miner and an aggregator")
+            return []
+        return [start_round(self._ledger, self._governor)[1]]
+
+    def _stagger(self) -> float:
+        governors = sorted(self._ledger.need(NETWORK).governors.values())
+        return STAGGER_SECONDS * sum(name < self._governor.name for name in governors)
+
+    def _changes(self, sight: Sight, seconds: float) -> bool:
+        return self._watch.wait(lambda now: now is not sight, seconds) is not sight

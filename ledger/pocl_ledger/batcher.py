@@ -1,0 +1,137 @@
+"""Packs the calls that are waiting into one transaction."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from pocl_chaincode.calls import MAX_BATCH_BYTES, MAX_BATCH_CALLS, call_id
+from pocl_chaincode.records import Outcome
+from pocl_ledger.errors import LedgerError, Unavailable
+from pocl_ledger.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+BACKLOG = 8
+"""How many full transactions may wait."""
+
+
+class QueueFull(Unavailable):
+    """The calls were not taken."""
+
+
+@dataclass
+class _Parcel:
+    calls: Sequence[bytes]
+    size: int
+    answer: Future[list[Outcome]] = field(default_factory=Future)
+
+
+class Batcher:
+    """One queue, with one transaction under way, so that its own transactions never conflict.
+
+    There is no timer: a call that finds the batcher idle goes at once, and batches grow with load.
+    Nothing is answered before the ledger has it, so a crash loses no call that was accepted.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        name: str,
+        on_batch: Callable[[list[Outcome]], None] = lambda _: None,
+        *,
+        most_calls: int = MAX_BATCH_CALLS,
+    ) -> None:
+        self.name = name
+        self.waiting = 0
+        """How many calls are in the queue."""
+        self._ledger = ledger
+        self._on_batch = on_batch
+        self._most_calls = most_calls
+        self._size = 0
+        self._queue: deque[_Parcel] = deque()
+        self._changed = threading.Condition()
+        self._closed = False
+        threading.Thread(target=self._run, name=f"batcher-{name}", daemon=True).start()
+
+    def submit(self, calls: Sequence[bytes]) -> Future[list[Outcome]]:
+        """The calls keep their order. The answer is their outcomes, or `Unavailable`."""
+        parcel = _Parcel(calls, sum(map(len, calls)))
+        with self._changed:
+            if self._closed:
+                raise Unavailable("this admin app is stopping")
+            if self._queue and (
+                self.waiting + len(calls) > BACKLOG * self._most_calls
+                or self._size + parcel.size > BACKLOG * MAX_BATCH_BYTES
+            ):
+                raise QueueFull(f"{self.waiting} calls wait in the queue for {self.name}")
+            self._queue.append(parcel)
+            self.waiting += len(calls)
+            self._size += parcel.size
+            self._changed.notify()
+        return parcel.answer
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._fail_waiting(Unavailable("this admin app is stopping"))
+
+    def _run(self) -> None:
+        while parcels := self._take():
+            try:
+                outcomes = self._send([call for parcel in parcels for call in parcel.calls])
+            except Unavailable as error:
+                log.warning("a batch of %s failed: %s", self.name, error)
+                for parcel in parcels:
+                    parcel.answer.set_exception(Unavailable(str(error)))
+                # Their senders should turn to another organisation now, not batch by batch.
+                self._fail_waiting(error)
+                continue
+            self._on_batch(outcomes)
+            start = 0
+            for parcel in parcels:
+                parcel.answer.set_result(outcomes[start : start + len(parcel.calls)])
+                start += len(parcel.calls)
+
+    def _take(self) -> list[_Parcel]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._closed)
+            parcels: list[_Parcel] = []
+            calls = size = 0
+            for parcel in self._queue:
+                if parcels and (
+                    calls + len(parcel.calls) > self._most_calls
+                    or size + parcel.size > MAX_BATCH_BYTES
+                ):
+                    break
+                parcels.append(parcel)
+                calls, size = calls + len(parcel.calls), size + parcel.size
+            for _ in parcels:
+                self._queue.popleft()
+            self.waiting -= calls
+            self._size -= size
+            return parcels
+
+    def _send(self, calls: Sequence[bytes]) -> list[Outcome]:
+        """A batch that fails as a whole is halved, until the call that spoils it is alone."""
+        try:
+            return self._ledger.send(calls)
+        except Unavailable:
+            raise
+        except Exception as error:
+            if len(calls) == 1:
+                known = isinstance(error, LedgerError)
+                log.error("call %s fails: %s", call_id(calls[0]), error, exc_info=not known)
+                note = str(error) if known else "the contracts failed on this call"
+                return [Outcome(call_id(calls[0]), "invalid", note=note)]
+        half = len(calls) // 2
+        return self._send(calls[:half]) + self._send(calls[half:])
+
+    def _fail_waiting(self, error: Unavailable) -> None:
+        with self._changed:
+            while self._queue:
+                self._queue.popleft().answer.set_exception(Unavailable(str(error)))
+            self.waiting = self._size = 0

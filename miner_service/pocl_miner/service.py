@@ -1,0 +1,53 @@
+"""A miner as a process of its own, put together from its config."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from pocl_chaincode.records import Role, Task
+from pocl_learning import backend
+from pocl_learning.data.segments import Segment
+from pocl_learning.shelf import Shelf
+from pocl_learning.training import Training
+from pocl_ledger.configs import MinerConfig
+from pocl_ledger.http.app import read_password
+from pocl_ledger.http.server import Listener
+from pocl_ledger.http.worker import Worker, connect
+from pocl_miner.drafts import Drafts
+from pocl_miner.holdings import dealt_share, own_files
+from pocl_miner.miner import Miner
+from pocl_miner.predicting import Predictor
+
+
+@contextmanager
+def serving(config: MinerConfig, segments: Mapping[str, Segment]) -> Iterator[str]:
+    """Serve in the background, and yield the URL. `segments` are the config's, checked."""
+    listener = Listener(config.listen, config.tls)
+    password = read_password(config.password) if config.password else None
+    config.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    identity, ledger = connect(config)
+    if config.data:
+        holdings = own_files(config.data, segments, share_records=config.share_records)
+    else:
+        holdings = dealt_share(identity.name, ledger.artifacts, segments)
+    shelf = Shelf(ledger.artifacts.get)
+    miner = Miner(identity, holdings, ledger.artifacts, shelf, Drafts(config.folder / "drafts"))
+    worker = Worker(miner, Role.MINER, ledger, partial(_warm, miner))
+    app = worker.create_app(listener)
+    predictor = Predictor(identity.name, ledger, shelf, password, local=listener.local)
+    app.post("/predict")(predictor.predict)
+    with ledger, listener.serving(app) as url, worker.running():
+        yield url
+
+
+def _warm(miner: Miner, task: Task | None) -> None:
+    """Load the data and trace the model before a deadline runs. No training remembers this one."""
+    backend.load()
+    if task:
+        schema = miner.shelf.blueprint(task.blueprint).schema
+        learner = miner.shelf.learner(task.blueprint, msgspec.convert(task.training, Training))
+        record = miner.holdings.records(task, schema, ()).take(np.arange(1))
+        learner.train([miner.shelf.tensors(task.weights)], record, record, 0)
