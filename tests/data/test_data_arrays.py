@@ -111,10 +111,10 @@ def test_floats_are_standardised_by_the_test_part(npz):
     assert (schema.classes, schema.target_offset, schema.target_scale) == ((), 20.5, 10)
 
 
-def test_rows_of_ids_stay_unscaled_unless_asked(npz):
+def test_rows_of_ids_stay_whole_and_within_the_vocabulary_unless_asked(npz):
     path = npz(x=np.arange(40).reshape(10, 4), y=LABELS)
     schema = source(path).schema
-    assert (schema.dtype, schema.scale, schema.high) == ("int32", (1,), (39,))
+    assert (schema.dtype, schema.low, schema.high) == ("int32", (0,), (39,))
     assert source(path, scaling="standard").schema.dtype == "float32"
 
 
@@ -192,7 +192,7 @@ def test_other_images_are_fitted_to_the_task(pets, tmp_path):
     (tmp_path / "new").mkdir()
     Image.new("RGBA", (9, 9), (0, 0, 0, 0)).save(tmp_path / "new" / "clear.png")
     Image.fromarray(np.full((3, 3), 0x8000, np.uint16)).save(tmp_path / "new" / "deep.png")
-    x, _, names = load_named_inputs(tmp_path / "new", schema)
+    x, _, names, _ = load_named_inputs(tmp_path / "new", schema)
     assert (x.shape, x[:, 0, 0, 0].tolist()) == ((2, 2, 2, 3), [255, 128])
     assert names == ["clear.png", "deep.png"]
 

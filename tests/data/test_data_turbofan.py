@@ -41,7 +41,7 @@ def test_a_test_engine_gives_its_last_window_padded_if_short(cmapss):
     assert test.x[:, :, 0].tolist() == [[103, 104, 105], [201, 201, 202]]
     assert test.y.tolist() == [3, 4]
     (cmapss / "RUL_FD001.txt").unlink()
-    x, _, units = load_named_inputs(cmapss / "test_FD001.txt", schema)
+    x, _, units, _ = load_named_inputs(cmapss / "test_FD001.txt", schema)
     assert np.array_equal(x, test.x)
     assert units == [1, 2]
     with pytest.raises(BadInput, match="put their RUL_ file beside them"):

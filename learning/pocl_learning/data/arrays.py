@@ -96,20 +96,23 @@ def _schema(
     shape = train.shape[1:] or (1,)
     dtype: Literal["uint8", "int32", "float32"]
     pixels = train.dtype == np.uint8 and (len(shape) > 1 or shape[0] > MAX_SEPARATE_FEATURES)
-    # Rows of counting numbers may be ids for an embedding, which scaling would destroy.
-    ids = train.dtype.kind in "iu" and len(shape) == 1 and min(train.min(), test.min()) >= 0
     if pixels and reading.scaling != "standard":
         dtype, scale = "uint8", 1.0 if reading.scaling == "none" else float(brightest)
         scaling = Scaling(low=(0.0,), high=(float(brightest),), offset=(0.0,), scale=(scale,))
-    elif ids and reading.scaling != "standard":
-        dtype, last = "int32", float(max(train.max(), test.max()))
-        scaling = Scaling(low=(0.0,), high=(last,), offset=(0.0,), scale=(1.0,))
     else:
         grey = len(shape) == 2 and shape[0] == shape[1]
         features = 1 if grey or shape[-1] > MAX_SEPARATE_FEATURES else shape[-1]
         rows = test.reshape(-1, features).astype(np.float32)
         dtype, scaling = "float32", fit_scaling(rows, unscaled=reading.scaling == "none")
+        if len(shape) == 1 and reading.scaling != "standard" and _are_ids(train) and _are_ids(test):
+            # An embedding takes them unscaled, and fails on one outside its vocabulary.
+            dtype = "int32"
+            scaling["low"], scaling["high"] = (0.0,), (float(max(train.max(), test.max())),)
     return Schema(shape=shape, dtype=dtype, classes=classes, **scaling)
+
+
+def _are_ids(x: Array) -> bool:
+    return bool(x.dtype.kind in "iu" and x.min() >= 0 and x.max() < 2**31)
 
 
 def _records(part: Part, schema: Schema) -> Records:

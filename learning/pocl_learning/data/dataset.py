@@ -1,6 +1,6 @@
 """What every format yields."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -26,6 +26,8 @@ class Inputs(NamedTuple):
     x: Array
     heading: str
     names: Sequence[str] | Sequence[int]
+    column: Callable[[str], list[str]] | None = None
+    """Gives the cells of any of a table's columns."""
 
 
 class Format(Protocol):

@@ -37,7 +37,7 @@ def source(path: Path, reading: Reading, seed: int) -> Dataset:
     label = table.find(reading.label, "correct `label`")
     held = draw_test(path, len(table), seed)
     columns = _fix_columns(table, label, reading)
-    classes = classes_of(table, label, reading)
+    classes = _classes(table, label, reading)
     records = _records(table, columns, label, classes, reading, _CORRECT_OR_LIST)
     test = records.take(held)
     return Dataset(_schema(test, columns, label, classes, reading), records.take(~held), test)
@@ -52,10 +52,14 @@ def own(path: Path, schema: Schema, reading: Reading) -> Records:
 def inputs(path: Path, schema: Schema, reading: Reading) -> Inputs:
     table = _read_for(path, schema, reading)
     x, _ = _encode(table, schema.columns, [], reading, _CORRECT)
-    return Inputs(x, "row", range(1, len(x) + 1))
+
+    def column(name: str) -> list[str]:
+        return list(table.columns[table.find(name, "correct its name")].to_pylist())
+
+    return Inputs(x, "row", range(1, len(x) + 1), column)
 
 
-def classes_of(table: Table, label: str, reading: Reading) -> tuple[str, ...]:
+def _classes(table: Table, label: str, reading: Reading) -> tuple[str, ...]:
     """The classes in a label column, or none where it holds a quantity."""
     labels = _labels(table, label)
     if reading.kind == "regression":

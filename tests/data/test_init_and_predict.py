@@ -1,0 +1,110 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from experiments import pocl
+from pocl.experiment import read_experiment
+
+FORMULA = "=1+1"
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def visits(count=120):
+    """The label is FORMULA exactly where the dose is above 500."""
+    rows = np.arange(count)
+    high = rows % 2 == 1
+    return pd.DataFrame(
+        {
+            "patient id": 7 * rows + 1000,
+            "dose, mg": 200.5 + rows + 600 * high,
+            "site": np.array(["north", "south", "east"])[rows % 3],
+            "name: #1": [f"@person{row}" for row in rows],
+            "result": np.where(high, FORMULA, "-1"),
+            "notes": "",
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    visits().to_csv(folder / "visits.csv", sep=";", decimal=",", index=False)
+    pocl("init", folder / "visits.csv", "-o", folder / "plans" / "first.yaml")
+    pocl("run", folder / "plans" / "first.yaml", "--out", folder / "run", "--set", "task.rounds=4")
+    pocl("export", folder / "run", "-o", folder / "model.keras")
+    return folder / "model.keras"
+
+
+def test_init_finds_the_label_and_leaves_out_what_nothing_can_learn_from(tmp_path):
+    visits().to_csv("visits.csv", index=False)
+    assert "predicts result" in pocl("init", "visits.csv")
+    data = read_experiment(tmp_path / "experiment.yaml").file.data
+    assert (data.source, data.label, data.kind) == ("visits.csv", "result", "classification")
+    assert data.ignore == ("patient id", "name: #1", "notes")
+
+
+def test_init_writes_its_options_down_and_any_name_stays_text(tmp_path):
+    frame = visits().rename(columns={"dose, mg": "null", "site": "a\nseed: 9"})
+    frame.to_csv("visits.csv", index=False, encoding="utf-16")
+    options = ["--label", "NULL", "--categorical", "a\nseed: 9", "--decimal", ","]
+    pocl("init", "visits.csv", *options, "--encoding", "utf-16", "--ignore", "result")
+    data = read_experiment(tmp_path / "experiment.yaml").file.data
+    assert (data.label, data.kind, data.categorical) == ("null", "regression", ("a\nseed: 9",))
+    assert (data.decimal, data.encoding, data.ignore[0]) == (",", "utf-16", "result")
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"), [((28, 28), "cnn"), ((32, 32, 3), "cifar-cnn"), ((9,), "mlp")]
+)
+def test_init_picks_a_model_for_the_records(shape, expected, tmp_path):
+    np.savez("data.npz", x=np.zeros((10, *shape), np.uint8), y=np.arange(10) % 2)
+    pocl("init", "data.npz")
+    assert read_experiment(tmp_path / "experiment.yaml").file.task.model == expected
+
+
+def test_init_overwrites_nothing_and_writes_nothing_for_bad_data(tmp_path):
+    (tmp_path / "experiment.yaml").write_text("mine")
+    assert "exists" in pocl("init", "digits", code=2)
+    assert (tmp_path / "experiment.yaml").read_text() == "mine"
+    assert "no such file" in pocl("init", "lost.csv", "-o", "new.yaml", code=2)
+    assert not (tmp_path / "new.yaml").exists()
+
+
+def test_a_table_goes_from_init_to_predictions_that_a_spreadsheet_keeps_as_text(model):
+    visits(2)[["site", "name: #1", "dose, mg"]].to_excel("new.xlsx", index=False)
+    rows = list(csv.reader(io.StringIO(pocl("predict", model, "new.xlsx", "--keep", "name: #1"))))
+    assert [row[:3] for row in rows] == [
+        ["row", "name: #1", "prediction"],
+        ["1", "'@person0", "-1"],
+        ["2", "'@person1", "'=1+1"],
+    ]
+
+
+def test_json_has_the_classes_as_they_are_and_every_probability(model):
+    visits(2).to_csv("new.csv", index=False)
+    _, second = json.loads(pocl("predict", model, "new.csv", "--json"))
+    assert second["prediction"] == FORMULA
+    assert second["probabilities"][FORMULA] == second["probability"] > 0.5
+    assert sum(second["probabilities"].values()) == pytest.approx(1)
+
+
+def test_predict_replaces_a_file_only_when_told_and_never_its_input(model, tmp_path):
+    visits(0).to_csv("new.csv", index=False)
+    (tmp_path / "out.csv").write_text("mine")
+    assert "--force" in pocl("predict", model, "new.csv", "-o", "out.csv", code=2)
+    assert "an input" in pocl("predict", model, "new.csv", "-o", "new.csv", "--force", code=2)
+    pocl("predict", model, "new.csv", "-o", "out.csv", "--force")
+    assert (tmp_path / "out.csv").read_text() == "row,prediction,probability\n"
+
+
+def test_predict_names_a_missing_column(model):
+    visits(2).drop(columns="site").to_csv("new.csv", index=False)
+    assert "new.csv: has no column 'site'" in pocl("predict", model, "new.csv", code=2)
