@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pocl_learning.errors import BadInput
-from pocl_ledger.errors import CallRefused, LedgerError, NotFound
+from pocl_ledger.errors import CallRefused, LedgerError, Misconfigured, NotFound
 
 # Listed here, so that `pocl --help` loads none of them.
 _COMMANDS = {
@@ -53,7 +53,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (BadInput, CallRefused, NotFound) as error:
+        except (BadInput, CallRefused, Misconfigured, NotFound) as error:
             raise _Misuse(str(error)) from None
         except LedgerError as error:
             raise click.ClickException(str(error)) from None

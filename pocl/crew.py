@@ -24,12 +24,16 @@ class Crew(Protocol):
 
 class LocalCrew:
     def __init__(
-        self, parts: Iterable[Part], aggregator: Identity | None, artifacts: Artifacts
+        self,
+        parts: Iterable[Part],
+        aggregator: Identity | None,
+        artifacts: Artifacts,
+        threads: int | None = None,
     ) -> None:
         shelf = Shelf(artifacts.get)
         self._miners = {part.entry.name: part.make_miner(artifacts, shelf) for part in parts}
         self._aggregator = Aggregator(aggregator, artifacts, shelf) if aggregator else None
-        self._pool = ThreadPoolExecutor(count_cores())
+        self._pool = ThreadPoolExecutor(threads or count_cores())
 
     def answer(self, view: RoundView) -> list[bytes]:
         owed = find_owed(view)

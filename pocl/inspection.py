@@ -24,7 +24,8 @@ def print_round(round: Round) -> None:
     if round.settled is None:
         state = "open"
     else:
-        state = f"settled in {(round.settled - round.opened) / 1000:.2f} s with {round.transfers:,} transfers"
+        seconds = (round.settled - round.opened) / 1000
+        state = f"settled in {seconds:.2f} s with {round.transfers:,} transfers"
     click.echo(f"Round {round.number} of task {round.task}, block {round.block}: {state}")
     print_table(
         ["track", "primaries", "winners", "model", "metrics"],

@@ -27,7 +27,11 @@ def open_place(where: str | None) -> Iterator[Place]:
     """A network is read with whichever of the home's keys is allowed to."""
     if where is None or where.startswith(("http://", "https://")):
         with Home.find().connect(url=where) as client:
-            yield Place(client, client.artifacts, client.fabric_blocks)
+            yield Place(
+                client,
+                client.artifacts,
+                lambda: client.blocks() if client.health().ledger == "fabric" else None,
+            )
         return
     from pocl_ledger.embedded import EmbeddedLedger
 

@@ -47,6 +47,7 @@ def run(
     ledger: LedgerKind = "embedded",
     overrides: Iterable[str] = (),
     resume: bool = False,
+    ray: str | None = None,
     on_round: Callable[[Round], None] | None = None,
 ) -> Run:
     """Run an experiment, given as the path of its file or as a mapping of the same form.
@@ -71,7 +72,7 @@ def run(
         for artifact in prepared.artifacts:
             folder.artifacts.put(artifact, lasting=True)
         del prepared
-        crew = LocalCrew(cast.parts.values(), cast.aggregator, folder.artifacts)
+        crew = _hire(cast, folder, ray)
         with closing(crew), _open_ledger(folder, ledger) as books:
             books.require(*cast.founding_calls())
             seconds = _play(books, cast, crew, on_round)
@@ -81,6 +82,15 @@ def run(
             write_file(folder.summary, msgspec.json.format(msgspec.json.encode(summary)))
             write_file(folder.report, render_report(books, sizes).encode(), sync=False)
     return Run(folder.path, summary)
+
+
+def _hire(cast: Cast, folder: RunFolder, ray: str | None) -> Crew:
+    parts = list(cast.parts.values())
+    if ray is None:
+        return LocalCrew(parts, cast.aggregator, folder.artifacts)
+    from pocl.ray_crew import RayCrew
+
+    return RayCrew(ray, parts, cast.aggregator, folder.artifacts)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from pocl_chaincode.rules import read_miners
 from pocl_chaincode.state import State
 from pocl_chaincode.tables import CONTEST, LINK, ROUND, TASK, Table
 from pocl_learning.errors import BadInput
-from pocl_ledger.errors import BadArtifact, LedgerError, Misconfigured, Unavailable
+from pocl_ledger.errors import BadArtifact, Forbidden, LedgerError, Misconfigured, Unavailable
 from pocl_ledger.ledger import Entry
 
 _ALWAYS_UNCHECKED = (
@@ -38,7 +38,7 @@ def audit(where: str | os.PathLike[str] | None = None) -> Findings:
             _Audit(place, findings).run()
     except (Fault, LedgerError) as fault:
         # A network that is out of reach or closed to us is not thereby at fault.
-        if isinstance(fault, Unavailable | Misconfigured):
+        if isinstance(fault, Unavailable | Misconfigured | Forbidden):
             raise
         findings.fault = str(fault)
     return findings

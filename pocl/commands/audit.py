@@ -10,7 +10,7 @@ from pocl.output import json_option, print_json, printable
 @click.argument("where", metavar="[DIR|URL]", required=False)
 @json_option
 def command(where: str | None, as_json: bool) -> None:
-    """Recompute every winner, model and payment. Exit 0, or 1 with the first thing that is wrong."""
+    """Recompute every winner, model and payment. Exit 0, or 1 with the first fault."""
     findings = audit(where)
     if as_json:
         print_json({"passed": findings.passed, **vars(findings)})

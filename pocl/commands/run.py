@@ -22,6 +22,7 @@ from pocl_chaincode.records import Round
 @click.option("--ledger", type=click.Choice(["embedded", "fabric"]), default="embedded")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
 @click.option("--resume", is_flag=True, help="Go on with an interrupted run.")
+@click.option("--ray", metavar="ADDRESS", help="Spread the miners, with their data, over Ray.")
 @json_option
 def command(
     file: Path,
@@ -29,6 +30,7 @@ def command(
     ledger: LedgerKind,
     overrides: tuple[str, ...],
     resume: bool,
+    ray: str | None,
     as_json: bool,
 ) -> None:
     """Run an experiment, and leave its ledger, artifacts, summary and report in a folder."""
@@ -48,7 +50,7 @@ def command(
             bar.update(rounds, completed=round.number)
             console.print(_describe(round), markup=False, highlight=False, soft_wrap=True)
 
-        result = run(experiment, out, ledger=ledger, resume=resume, on_round=show)
+        result = run(experiment, out, ledger=ledger, resume=resume, ray=ray, on_round=show)
     if as_json:
         print_json(result.summary)
     else:
