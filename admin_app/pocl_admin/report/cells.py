@@ -65,7 +65,8 @@ def badge(text: str, tone: Tone = "plain") -> Cell:
 def several(items: Iterable[Value], fold_after: int = 10) -> Cell:
     """Side by side. A long list folds, and opens on request."""
     listed = tuple(items)
-    return Cell("several", "", fold_after if len(listed) > fold_after + 1 else None, items=listed)
+    rest = len(listed) - fold_after
+    return Cell("several", f"{rest:,} more", fold_after if rest > 1 else None, items=listed)
 
 
 def members(names: Iterable[str], fold_after: int = 10) -> Cell:

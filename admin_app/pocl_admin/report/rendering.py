@@ -11,6 +11,7 @@ from pocl_admin.report.parts import Plot, Table
 from pocl_admin.report.spreadsheets import write_csv
 
 STATIC = Path(__file__).with_name("static")
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 def find_plotly() -> Path:
@@ -27,7 +28,7 @@ def _csv_address(part: Table | Plot) -> str:
 
 
 templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    loader=jinja2.FileSystemLoader(TEMPLATES),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

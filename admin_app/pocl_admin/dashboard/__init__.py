@@ -1,0 +1,79 @@
+"""The admin app's dashboard. It signs with its own organisation's governor key, and no other."""
+
+from collections.abc import Callable
+from functools import partial
+
+import flask
+from werkzeug.exceptions import HTTPException
+
+from pocl_admin.dashboard import actions, downloads, site
+from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.login import Guard
+from pocl_admin.dashboard.page import Page
+from pocl_admin.dashboard.pages import blocks, calls, governance, members, money, now, search, tasks
+from pocl_admin.dashboard.tools import Tools
+from pocl_admin.door import Door
+from pocl_ledger.errors import LedgerError
+
+__all__ = ["Tools", "create_blueprint"]
+
+# The largest number is one that fits a key of the ledger.
+_BLOCK = "/ledger/blocks/<int(max=9999999999):number>"
+
+_PAGES: dict[str, tuple[str, Callable[..., Page]]] = {
+    "now": ("/", now.now),
+    "tasks": ("/tasks", tasks.queue),
+    "new_task": ("/new-task", tasks.new_task),
+    "task": ("/tasks/<name>", tasks.task),
+    "model": ("/models/<weights>", tasks.model),
+    "miners": ("/miners", members.miners),
+    "member": ("/members/<name>", members.member),
+    "tracks": ("/tracks", members.tracks),
+    "blocks": ("/ledger", blocks.blocks),
+    "block": (_BLOCK, blocks.block),
+    "contest": (f"{_BLOCK}/contests/<id>", blocks.contest),
+    "calls": ("/ledger/calls", calls.latest),
+    "block_calls": (f"{_BLOCK}/calls", calls.of_block),
+    "transaction": ("/ledger/transaction", calls.transaction),
+    "call": ("/ledger/calls/<id>", calls.call),
+    "wallets": ("/ledger/wallets", money.wallets),
+    "pool": ("/ledger/pool", money.pool),
+    "search": ("/search", search.search),
+    "governance": ("/governance", governance.governance),
+}
+
+_ACTIONS = {
+    "start": ("/rounds", actions.start),
+    "submit": ("/new-task", actions.submit),
+    "cancel": ("/cancel-task", actions.cancel),
+    "vote": ("/governance/vote", actions.vote),
+    "propose": ("/governance/propose", actions.propose),
+}
+
+_FILES: dict[str, tuple[str, Callable[..., flask.Response]]] = {
+    "weights": ("/models/<weights>/weights", downloads.weights),
+    "keras": ("/models/<weights>/keras", downloads.keras),
+    "changes": ("/changes", site.await_change),
+}
+
+
+def create_blueprint(door: Door, tools: Tools | None = None) -> flask.Blueprint:
+    """Without `tools`, it cannot submit a task or make a .keras file, and says so."""
+    blueprint = flask.Blueprint("dashboard", __name__)
+    desk, guard = Desk(door, tools), Guard(door)
+    blueprint.before_request(guard.check)
+    blueprint.after_request(site.add_headers)
+    for failure in (HTTPException, LedgerError):
+        blueprint.register_error_handler(failure, partial(site.show_failure, desk))
+
+    route = blueprint.add_url_rule
+    route("/assets/<name>", "asset", site.send_asset)
+    route("/login", "login", guard.log_in, methods=["GET", "POST"])
+    route("/logout", "logout", guard.log_out, methods=["POST"])
+    for name, (path, page) in _PAGES.items():
+        route(path, name, partial(site.serve, desk, page))
+    for name, (path, action) in _ACTIONS.items():
+        route(path, name, partial(action, desk), methods=["POST"])
+    for name, (path, file) in _FILES.items():
+        route(path, name, partial(file, desk))
+    return blueprint

@@ -1,0 +1,142 @@
+"""What the buttons do. Each sends one call, signed by this organisation's governor."""
+
+import re
+from decimal import Decimal
+
+import msgspec
+from flask import abort, g, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+
+from pocl_admin.clock import start_round
+from pocl_admin.dashboard import site
+from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.pages import tasks
+from pocl_admin.dashboard.tools import Order, Unusable, Upload
+from pocl_chaincode.calls import Body, CancelTask, SubmitTask, Support
+from pocl_chaincode.encoding import MONEY, Name
+from pocl_chaincode.records import Change, Issue, Outcome, Remove, SetSettings
+from pocl_chaincode.tables import DIRECTORY, MOTIONS, TASK
+
+_SETTINGS = (
+    "seed",
+    "task.rounds",
+    "task.epochs",
+    "task.batch_size",
+    "task.learning_rate",
+    "task.aggregation",
+    "task.judging",
+    "data.label",
+    "data.split",
+)
+_SWITCHES = ("data.evaluate", "data.publish")
+
+
+def start(desk: Desk) -> ResponseReturnValue:
+    _, outcome = start_round(desk.ledger, desk.door.governor)
+    return _answer(outcome, "", "now")
+
+
+def submit(desk: Desk) -> ResponseReturnValue:
+    if desk.tools is None:
+        abort(501, tasks.NO_SUBMITTING)
+    try:
+        order = _read_order(desk)
+        task, artifacts = desk.tools.prepare(order)
+        for artifact in artifacts:
+            desk.door.artifacts.put(artifact, lasting=True)
+        outcome = _send(desk, SubmitTask(task))
+        if not outcome.accepted:
+            raise Unusable(outcome.note)
+    except Unusable as problem:
+        g.visit.notice = "bad", site.sentence(f"Nothing was submitted: {problem}")
+        return site.show(desk, tasks.new_task(desk)), 400
+    return _answer(outcome, f"Task {task.name} is in the queue.", "tasks")
+
+
+def cancel(desk: Desk) -> ResponseReturnValue:
+    name = request.form["name"]
+    return _answer(_send(desk, CancelTask(name)), f"Task {name} is cancelled.", "tasks")
+
+
+def vote(desk: Desk) -> ResponseReturnValue:
+    motion = (desk.ledger.get(MOTIONS) or {}).get(request.form["motion"])
+    if motion is None:
+        return _go("governance", "bad", "That proposal has already been decided.")
+    return _support(desk, motion.change, request.form["agree"] == "yes")
+
+
+def propose(desk: Desk) -> ResponseReturnValue:
+    try:
+        return _support(desk, _read_change(), True)
+    except Unusable as problem:
+        return _go("governance", "bad", site.sentence(f"Nothing was proposed: {problem}"))
+
+
+def _read_change() -> Change:
+    kind, value = request.form["kind"], request.form.get("value", "").strip()
+    name = _read_name("name")
+    if kind == "remove":
+        return Remove(name)
+    if kind == "issue":
+        return Issue(name, _read_money(value))
+    if name == "reward_rate":
+        return SetSettings({name: _read_money(value)})
+    try:
+        return SetSettings({name: msgspec.json.decode(value, type=int | float)})
+    except msgspec.DecodeError:
+        return SetSettings({name: value[:100]})
+
+
+def _read_money(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?", text):
+        raise Unusable("write an amount like 12.5, with at most six decimals")
+    return int(Decimal(text) * MONEY)
+
+
+def _read_name(field: str) -> str:
+    try:
+        name: str = msgspec.convert(request.form.get(field, "").strip(), Name)
+    except msgspec.ValidationError:
+        raise Unusable("a name has 1 to 64 letters, digits, dots, dashes and underscores") from None
+    return name
+
+
+def _read_order(desk: Desk) -> Order:
+    name = _read_name("name")
+    if desk.ledger.get(TASK, name):
+        raise Unusable(f"there already is a task {name}; choose another name")
+    settings = {key: text for key in _SETTINGS if (text := request.form.get(key, "").strip())}
+    settings |= {key: str(key in request.form).lower() for key in _SWITCHES}
+    miners = desk.ledger.need(DIRECTORY).miners
+    return Order(name, _read_choice("task.model"), _read_choice("data.source"), settings, miners)
+
+
+def _read_choice(field: str) -> str | Upload:
+    """A built-in name, or the file that goes with the empty choice."""
+    if chosen := request.form.get(field):
+        return chosen
+    file = request.files.get(f"{field}.file")
+    if not (file and file.filename):
+        raise Unusable(f"choose a file for the {'model' if field == 'task.model' else 'data'}")
+    return Upload(file.filename, file.stream)
+
+
+def _support(desk: Desk, change: Change, agree: bool) -> ResponseReturnValue:
+    outcome = _send(desk, Support(change, agree))
+    verb = "has" if outcome.note == "passed" else "is"
+    return _answer(outcome, f"The proposal {verb} {outcome.note}.", "governance")
+
+
+def _send(desk: Desk, body: Body) -> Outcome:
+    return desk.ledger.send([desk.door.governor.sign(body)])[0]
+
+
+def _answer(outcome: Outcome, success: str, page: str) -> ResponseReturnValue:
+    if outcome.accepted:
+        return _go(page, "good", success)
+    return _go(page, "bad", site.sentence(f"The ledger refused: {outcome.note}"))
+
+
+def _go(page: str, tone: str, message: str) -> ResponseReturnValue:
+    g.visit.notice = (tone, message) if message else None
+    return redirect(url_for(f".{page}"), 303)

@@ -1,0 +1,1 @@
+"""Each page is a function from the ledger to a `Page`."""

@@ -1,0 +1,143 @@
+"""Transactions, and the calls in them."""
+
+from flask import request
+
+from pocl_admin.dashboard.desk import Desk, patience
+from pocl_admin.dashboard.journal import MOST, Transaction
+from pocl_admin.dashboard.page import Page, ledger_tabs
+from pocl_admin.dashboard.pages.governance import describe_change
+from pocl_admin.dashboard.site import ROWS
+from pocl_admin.report import cells
+from pocl_admin.report.cells import Cell, Value
+from pocl_admin.report.parts import Facts, Row, Table
+from pocl_chaincode import calls as c
+from pocl_chaincode.money import find_places, show_money
+from pocl_chaincode.records import Outcome
+from pocl_chaincode.tables import HEAD, OUTCOME, PLACED, ROUND
+from pocl_ledger.accounts import find_transfer
+from pocl_ledger.errors import NotFound
+from pocl_ledger.ledger import Ledger
+
+
+def latest(desk: Desk) -> Page:
+    table, loading = _list(desk, "Latest transactions", desk.journal.latest(patience()))
+    return Page("Ledger", "Ledger", [table], tabs=ledger_tabs("calls"), loading=loading)
+
+
+def of_block(desk: Desk, number: int) -> Page:
+    if not 0 < number <= desk.ledger.need(HEAD).block:
+        raise NotFound(f"There is no block {number}")
+    title = "Transactions from this round's opening to the next"
+    table, loading = _list(desk, title, desk.journal.of_block(number, patience()))
+    above = [cells.link("Ledger", "blocks"), cells.link(f"block {number}", "block", number=number)]
+    return Page("Ledger", f"Calls of block {number:,}", [table], above, loading=loading)
+
+
+def _list(desk: Desk, title: str, found: list[Transaction] | None) -> tuple[Table, str]:
+    def row(entry: Transaction) -> Row:
+        return [
+            cells.link(entry.checkpoint, "transaction", after=entry.after),
+            ", ".join(f"{count:,} {kind}" for kind, count in entry.kinds.items()),
+            cells.several([*map(cells.member, entry.senders[:5]), *["…"] * len(entry.senders[5:])]),
+            cells.badge(f"{entry.refused:,}", "bad") if entry.refused else None,
+        ]
+
+    table = Table.of(
+        "transactions",
+        title,
+        ["transaction", "calls", "from", "not accepted"],
+        found or (),
+        row,
+        empty="They show here in a moment." if found is None else "There is none.",
+        note=f"A list holds {MOST:,} at most." if len(found or ()) == MOST else "",
+    )
+    progress = f"Reading the ledger's calls: at block {desk.journal.rounds_read:,}."
+    return table, progress if found is None else ""
+
+
+def transaction(desk: Desk) -> Page:
+    entry = next(desk.ledger.walk(request.args.get("after", "")), None)
+    if entry is None:
+        raise NotFound("There is no such transaction")
+
+    def row(pair: tuple[bytes, Outcome]) -> Row:
+        signed, outcome = pair
+        return [
+            cells.short(outcome.id, "call", id=outcome.id),
+            cells.member(outcome.sender) if outcome.sender else None,
+            outcome.kind,
+            _status(outcome),
+            _describe(c.read_call(signed).body) if outcome.accepted else outcome.note,
+        ]
+
+    pairs = zip(entry.batch.calls, entry.outcomes, strict=True)
+    table = Table.of("calls", "Calls", ["call", "from", "kind", "outcome", "detail"], pairs, row)
+    above = [
+        cells.link("Calls", "calls"),
+        f"relayed by {entry.batch.relay}",
+        cells.moment(entry.batch.time),
+    ]
+    return Page("Ledger", f"Transaction {entry.checkpoint}", [table], above, live=False)
+
+
+def call(desk: Desk, id: str) -> Page:
+    outcome = desk.ledger.get(OUTCOME, id)
+    if outcome is None:
+        raise NotFound(f"The ledger has neither accepted nor refused a call {id[:64]}")
+    facts: dict[str, Value] = {
+        "Id": cells.code(id),
+        "Kind": outcome.kind,
+        "From": cells.member(outcome.sender),
+        "Outcome": _status(outcome),
+    }
+    if outcome.kind == "transfer" and outcome.accepted:
+        payment, block = find_transfer(desk.ledger, outcome)
+        facts |= {
+            "To": cells.member(payment.to),
+            "Amount": cells.exact_money(payment.amount),
+            "Place in the pool": cells.code(outcome.note),
+            "Block": _point_at(desk.ledger, block, outcome.note)
+            if block
+            else cells.link("none yet: it waits in the pool", "pool"),
+        }
+    else:
+        facts["Note" if outcome.accepted else "Reason"] = outcome.note or None
+    above = [cells.link("Calls", "calls")]
+    return Page("Ledger", f"Call {id[:10]}", [Facts("call", "Call", facts)], above)
+
+
+def _point_at(ledger: Ledger, block: int, place: str) -> Cell:
+    """A link to the page of a block's transfers that has this one."""
+    row, _, index = place.rpartition("/")
+    chunks = ledger.need(ROUND, block).chunks
+    rows = chunks[: chunks.index(row) + 1]
+    placed = PLACED.rows(ledger.read([PLACED.key(row) for row in rows]))
+    *before, own = (int(p.mask, 16) for row in rows for p in placed[row] if p.block == block)
+    position = sum(mask.bit_count() for mask in before) + find_places(own).index(int(index))
+    keys = {"transfers": position // ROWS + 1, "place": place, "_anchor": "transfers"}
+    return cells.link(f"block {block}", "block", number=block, **keys)
+
+
+def _status(outcome: Outcome) -> Cell:
+    return cells.badge(outcome.status, "good" if outcome.accepted else "bad")
+
+
+def _describe(body: c.Body) -> Value:
+    match body:
+        case c.Transfer():
+            return f"{show_money(body.amount)} to {body.to}"
+        case c.ContestCall():
+            return cells.link(
+                f"contest {body.contest[:10]}", "contest", number=body.block, id=body.contest
+            )
+        case c.StartRound():
+            return cells.link(f"block {body.block}", "block", number=body.block)
+        case c.SubmitTask():
+            return cells.task(body.task.name)
+        case c.CancelTask():
+            return cells.task(body.name)
+        case c.Support():
+            return f"{'for' if body.agree else 'against'}: {describe_change(body.change)}"
+        case c.AddRule():
+            return f"{body.rule.type}, {body.rule.depth}, from round {body.rule.from_round}"
+    return None

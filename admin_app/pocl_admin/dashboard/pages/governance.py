@@ -1,0 +1,92 @@
+"""What waits for the governors, and what they have decided."""
+
+import msgspec
+
+from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.page import Form, Page, button
+from pocl_admin.dashboard.pages.members import role
+from pocl_admin.report import cells
+from pocl_admin.report.cells import Value
+from pocl_admin.report.names import in_order
+from pocl_admin.report.parts import Facts, Row, Table
+from pocl_chaincode.money import show_money
+from pocl_chaincode.records import Admit, Change, Issue, Remove, SetAttributes, Settings
+from pocl_chaincode.tables import DIRECTORY, MEMBER, MOTIONS, NETWORK
+
+
+def governance(desk: Desk) -> Page:
+    network, motions = desk.ledger.need(NETWORK), desk.ledger.get(MOTIONS) or {}
+    own, needed = desk.door.governor.name, len(network.governors) // 2 + 1
+
+    def motion_row(id: str) -> Row:
+        motion = motions[id]
+        votes = [
+            *[button("Approve", "vote", "primary", motion=id, agree="yes")]
+            * (own not in motion.supporters),
+            *[button("Reject", "vote", motion=id, agree="no")] * (own not in motion.opponents),
+        ]
+        return [
+            describe_change(motion.change),
+            cells.several(
+                [f"{len(motion.supporters)} of {needed}", *map(cells.member, motion.supporters)]
+            ),
+            cells.members(motion.opponents),
+            cells.several(votes),
+        ]
+
+    directory = desk.ledger.need(DIRECTORY)
+    names = [*network.governors.values(), *directory.aggregators, *in_order(directory.miners)]
+    members = MEMBER.rows(desk.ledger.read([MEMBER.key(name) for name in names]))
+    settings = _list_settings(network.settings)
+    parts = [
+        Table.of(
+            "proposals",
+            "Proposals",
+            ["change", "approvals", "against", "your vote"],
+            motions,
+            motion_row,
+            empty="No proposal waits for a vote.",
+            note=f"A change takes {needed} of the {len(network.governors)} governors.",
+            look="cards",
+        ),
+        Facts("settings", "Settings", settings, look="half"),
+        Form("propose.html", {"settings": list(settings)}),
+        Table.of(
+            "members",
+            "Governors, aggregators and miners",
+            ["member", "role", "organisation", "attributes"],
+            (members[name] for name in names),
+            lambda m: [cells.member(m.name), role(m), m.organisation, cells.pairs(m.attributes)],
+        ),
+    ]
+    return Page("Governance", "Governance", parts, [f"You vote as {own}"])
+
+
+def describe_change(change: Change) -> str:
+    match change:
+        case Admit(member):
+            home = f" of {member.organisation}" if member.organisation else ""
+            about = f" ({cells.pairs(member.attributes)})" if member.attributes else ""
+            return f"Admit {member.name} as {member.role}{home}, with the key {member.key}{about}"
+        case Remove(name):
+            return f"Remove {name}"
+        case SetAttributes(name, attributes):
+            return f"Set the attributes of {name} to {cells.pairs(attributes) or 'none'}"
+        case Issue(name, amount):
+            return f"Issue {show_money(amount)} to {name}"
+    values = (f"{key} to {_show(key, value)}" for key, value in change.changes.items())
+    return f"Set {', '.join(values)}"
+
+
+def _list_settings(settings: Settings) -> dict[str, Value]:
+    values = msgspec.to_builtins(settings)
+    deadlines = {f"deadlines.{phase}": value for phase, value in values.pop("deadlines").items()}
+    return {name: _show(name, value) for name, value in (values | deadlines).items()}
+
+
+def _show(name: str, value: object) -> str:
+    if name == "reward_rate" and isinstance(value, int):
+        return show_money(value)
+    if name.startswith("deadlines.") and isinstance(value, int | float):
+        return f"{value:.10g} s"
+    return str(value)

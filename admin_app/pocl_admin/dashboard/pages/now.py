@@ -1,0 +1,179 @@
+"""The round now."""
+
+from collections.abc import Collection
+
+from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.page import Form, Page, button, button_link, countdown, stages, unread
+from pocl_admin.dashboard.pages.money import count_waiting
+from pocl_admin.report import cells
+from pocl_admin.report.cells import Cell, Value
+from pocl_admin.report.history import Story, lead_up
+from pocl_admin.report.names import in_order
+from pocl_admin.report.parts import Row, Stats, Table
+from pocl_admin.report.strands import COLOURS, by_size, track_cell
+from pocl_admin.report.views import learning
+from pocl_chaincode.phases import OPEN
+from pocl_chaincode.records import Contest, Head, Phase, Track
+from pocl_chaincode.tables import DIRECTORY, HEAD, PROGRESS
+from pocl_ledger.views import RoundView, read_round
+
+
+def now(desk: Desk) -> Page:
+    head = desk.ledger.need(HEAD)
+    view = read_round(desk.ledger, head.block)
+    if view is None:
+        directory = desk.ledger.need(DIRECTORY)
+        steps = Form("welcome.html", {"directory": directory, "queue": head.queue})
+        return Page("Round", "No round yet", [steps], actions=_next_step(desk, head))
+    round, story = view.round, desk.story(view.task.name)
+    return Page(
+        "Round",
+        f"Round {round.number:,} of {max(round.number, view.task.rounds):,}",
+        [
+            _headline(desk, view),
+            _open_tracks(view, story) if round.settled is None else _settled_tracks(view, story),
+            *learning.curves(story),
+        ],
+        above=[
+            cells.task(round.task),
+            cells.link(f"block {round.block}", "block", number=round.block),
+        ],
+        actions=_next_step(desk, view.head),
+        loading=unread(story),
+    )
+
+
+def _next_step(desk: Desk, head: Head) -> list[Cell]:
+    if head.open:
+        return []
+    if not head.queue:
+        return [button_link("Submit a task", "new_task", "primary")]
+    number = desk.ledger.need(PROGRESS, head.queue[0]).round + 1
+    return [button(f"Start round {number:,} of {head.queue[0]}", "start", "primary")]
+
+
+def _headline(desk: Desk, view: RoundView) -> Stats:
+    round = view.round
+    values: dict[str, Value]
+    if round.settled is None:
+        over = sum(c.phase not in (Phase.QUEUED, *OPEN) for c in view.contests)
+        deadlines = [c.deadline for c in view.open_contests if c.waiting]
+        values = {
+            "Status": Cell("status", "Open", "open", "busy"),
+            "Contests over": f"{over:,} of {len(view.contests):,}",
+            "Members awaited": len({name for c in view.contests for name in c.waiting}),
+            "Next deadline": countdown(min(deadlines)) if deadlines else None,
+        }
+    else:
+        values = {
+            "Status": Cell("status", "Settled", "settled", "good"),
+            "Took": cells.duration(learning.seconds(round)),
+            "Rewards": cells.money(sum(round.rewards.values())),
+            "Transfers in its block": round.transfers,
+        }
+    values["Transfers in the pool"] = count_waiting(desk.ledger)
+    values["Tasks in the queue"] = len(view.head.queue)
+    return Stats("headline", values)
+
+
+def _track_cells(view: RoundView, story: Story) -> dict[str, Cell]:
+    """A track that is new in this round gets the colour that it will keep."""
+    colours = {id: strand.colour for id, strand in story.strands.items()}
+    return {
+        track.id: track_cell(
+            view.round, track, colours.setdefault(track.id, len(colours) % COLOURS)
+        )
+        for track in by_size(view.round.tracks)
+    }
+
+
+def _open_tracks(view: RoundView, story: Story) -> Table:
+    names = _track_cells(view, story)
+
+    def row(track: Track) -> Row:
+        chain = lead_up(view, track.contest)
+        if not chain:
+            return [names[track.id], cells.badge("nothing to play"), None, None, None, None, None]
+        contest = next((contest for contest in chain if contest.phase in OPEN), chain[-1])
+        is_open = contest.phase in OPEN
+        answered = _find_answered(contest)
+        return [
+            names[track.id],
+            _phase(view, contest, chain[-1].step),
+            countdown(contest.deadline) if contest.waiting else contest.reason,
+            _answers(answered, len(contest.waiting)) if is_open else None,
+            cells.members(in_order(contest.waiting), 5),
+            _absent(contest),
+            cells.link("Details", "contest", number=view.round.block, id=contest.id),
+        ]
+
+    columns = ["track", "phase", "deadline", "answered", "waiting for", "late or absent", ""]
+    tracks = by_size(view.round.tracks)
+    return Table.of("tracks", "Tracks", columns, tracks, row, empty=_NOBODY, look="cards")
+
+
+def _settled_tracks(view: RoundView, story: Story) -> Table:
+    names, contests = _track_cells(view, story), {c.id: c for c in view.contests}
+    # A void contest leaves its track at an earlier one, so it is found by the track's id.
+    last = {contest.track: contest for contest in view.contests}
+
+    def row(track: Track) -> Row:
+        contest = last.get(track.id) if track.void else contests.get(track.contest)
+        reason = contest.reason if contest else ""
+        return [
+            names[track.id],
+            cells.several(
+                [*map(cells.member, track.winners), *learning.track_flags(track), reason]
+            ),
+            _absent(contest) if contest else None,
+            *(cells.metric(name, track.metrics.get(name)) for name in story.metrics),
+            cells.model(track.model),
+            contest and cells.link("Details", "contest", number=view.round.block, id=contest.id),
+        ]
+
+    metrics = map(learning.title, story.metrics)
+    columns = ["track", "winners", "late or absent", *metrics, "model", ""]
+    tracks = by_size(view.round.tracks)
+    return Table.of("tracks", "Tracks", columns, tracks, row, empty=_NOBODY, look="cards")
+
+
+_NOBODY = "Every miner has withdrawn from this round."
+
+
+def phase_badge(phase: Phase) -> Cell:
+    if phase in OPEN:
+        return cells.badge(phase, "busy")
+    return cells.badge(phase, "good" if phase == "done" else "bad" if phase == "void" else "plain")
+
+
+def _phase(view: RoundView, contest: Contest, last_step: int) -> Cell:
+    if contest.phase not in OPEN:
+        return phase_badge(contest.phase)
+    phases = [p for p in OPEN if p != Phase.PREDICT or view.task.judging == "records"]
+    shown = stages(contest.phase, phases.index(contest.phase), len(phases))
+    if not contest.catch_up:
+        return shown
+    return cells.several([shown, cells.badge(f"catch-up, step {contest.step} of {last_step}")])
+
+
+def _find_answered(contest: Contest) -> Collection[str]:
+    match contest.phase:
+        case Phase.PROPOSE:
+            return contest.proposals
+        case Phase.REVEAL:
+            return [name for name, proposal in contest.proposals.items() if proposal.weights]
+        case Phase.PREDICT:
+            return contest.prediction_order
+        case Phase.VOTE:
+            return contest.ballots
+        case _:
+            return contest.reports
+
+
+def _answers(answered: Collection[str], waiting: int) -> Cell:
+    text = f"{len(answered):,} of {len(answered) + waiting:,}"
+    return Cell("several", text, 0, items=tuple(map(cells.member, in_order(answered))))
+
+
+def _absent(contest: Contest) -> Cell:
+    return cells.several((cells.badge(name, "warn") for name in in_order(contest.absent)), 3)

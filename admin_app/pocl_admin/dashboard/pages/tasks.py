@@ -1,0 +1,122 @@
+"""The queue, one task, a new task, and one model."""
+
+from flask import request
+
+from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.page import Form, Page, button, button_link, unread
+from pocl_admin.dashboard.tools import MISSING
+from pocl_admin.report import cells
+from pocl_admin.report.cells import Cell, Value
+from pocl_admin.report.names import in_order
+from pocl_admin.report.parts import Facts, Row, Table
+from pocl_admin.report.views import learning, tracks
+from pocl_chaincode.records import Link
+from pocl_chaincode.tables import HEAD, LINK, MAKER, PROGRESS, TASK
+from pocl_ledger.errors import NotFound
+from pocl_ledger.lineages import read_lineage
+
+NO_SUBMITTING = MISSING.format("prepare a task", "pocl task submit")
+NO_EXPORTING = MISSING.format("make a .keras file", "pocl export")
+
+
+def queue(desk: Desk) -> Page:
+    values = desk.ledger.read([HEAD.key()], [TASK.key(), PROGRESS.key()])
+    head, tasks, progress = HEAD.pick(values), TASK.rows(values), PROGRESS.rows(values)
+    waiting = head.queue if head else ()
+
+    def row(name: str) -> Row:
+        task, state = tasks[name], progress[name]
+        rounds = f"{state.round:,} of {task.rounds:,}"
+        return [
+            cells.task(name),
+            learning.status(state),
+            Cell("number", rounds, state.round, share=min(1, state.round / task.rounds)),
+            task.data.source[:16] if task.data else "each miner's own",
+            cells.member(state.requester),
+            _cancel(name) if name in waiting else None,
+        ]
+
+    columns = ["task", "status", "rounds", "data", "requester", ""]
+    ended = sorted(progress.keys() - waiting, key=lambda name: (-progress[name].block, name))
+    empty = "No task is queued, so no round can start."
+    parts = [
+        Table.of("queue", "Queue", columns, waiting, row, empty=empty, look="cards"),
+        Table.of("ended", "Ended", columns, ended, row, empty="None yet.", look="cards"),
+    ]
+    return Page(
+        "Tasks", "Tasks", parts, actions=[button_link("Submit a task", "new_task", "primary")]
+    )
+
+
+def task(desk: Desk, name: str) -> Page:
+    story = desk.story(name)
+    parts = [
+        learning.headline(story),
+        *learning.curves(story),
+        learning.models(story),
+        learning.phases(story),
+        learning.terms(story),
+    ]
+    actions = [button_link(page.capitalize(), page, task=name) for page in ("miners", "tracks")]
+    if story.progress.status in ("queued", "running"):
+        actions.append(_cancel(name))
+    above = [cells.link("Tasks", "tasks"), learning.status(story.progress)]
+    return Page("Tasks", name, parts, above, actions=actions, loading=unread(story))
+
+
+def new_task(desk: Desk) -> Page:
+    form = Form("failure.html", {"message": NO_SUBMITTING})
+    if desk.tools:
+        form = Form("task.html", {"tools": desk.tools, "given": request.form})
+    return Page("Tasks", "Submit a task", [form], [cells.link("Tasks", "tasks")], live=False)
+
+
+def model(desk: Desk, weights: str) -> Page:
+    link, *others = find_makers(desk, weights)
+    lineage = read_lineage(desk.ledger, link.id)
+    left_out = {name for step in lineage for name in step.left_out}
+    facts: dict[str, Value] = {
+        "Hash": cells.code(weights),
+        "Step": link.step,
+        **{
+            f"Test {learning.title(name)}": cells.metric(name, value)
+            for name, value in link.model.metrics.items()
+        },
+    }
+    if link.step:
+        facts |= {
+            "Made in": cells.link(f"round {link.round}", "contest", number=link.block, id=link.id),
+            "From": cells.model(lineage[-2].model.weights),
+            "Winners": cells.members(link.winners),
+            "Left out of a replay": cells.members(in_order(left_out)) if left_out else None,
+        }
+    if others:
+        facts["Also reached by"] = cells.several(
+            cells.short(other.id, "model", weights=weights, contest=other.id) for other in others
+        )
+    actions = [button_link("Weights (safetensors)", "weights", weights=weights)]
+    if desk.tools:
+        actions.append(
+            button_link("Download .keras", "keras", "primary", weights=weights, contest=link.id)
+        )
+    parts = [
+        Facts("model", "Model", facts, "" if desk.tools else NO_EXPORTING),
+        tracks.influence(lineage),
+    ]
+    above = [cells.link("Tasks", "tasks"), cells.task(link.task)]
+    return Page("Tasks", f"Model {weights[:10]}", parts, above, actions=actions, live=False)
+
+
+def find_makers(desk: Desk, weights: str) -> list[Link]:
+    """The contests that produced a model: first the one that the address names, or the oldest."""
+    contests = desk.ledger.get(MAKER, weights)
+    if not contests:
+        raise NotFound(f"No model has the hash {weights[:64]}")
+    links = LINK.rows(desk.ledger.read([LINK.key(contest) for contest in contests]))
+    asked = request.args.get("contest")
+    return sorted((links[contest] for contest in contests), key=lambda link: link.id != asked)
+
+
+def _cancel(name: str) -> Cell:
+    warning = f"Cancel task {name}? Its finished rounds stand, but it cannot be started again."
+    return button("Cancel", "cancel", "danger", warning, name=name)

@@ -1,0 +1,16 @@
+"""The dashboard's templates, on top of the report's."""
+
+from pathlib import Path
+
+import flask
+import jinja2
+
+from pocl_admin.report import rendering
+
+templates = rendering.templates.overlay(
+    loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), rendering.TEMPLATES])
+)
+
+
+def render(template: str, **values: object) -> str:
+    return templates.get_template(template).render(url_for=flask.url_for, **values)

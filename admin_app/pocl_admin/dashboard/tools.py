@@ -1,0 +1,47 @@
+"""The two jobs that need the learning stack, which this package may not import."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from pocl_chaincode.records import Task
+
+MISSING = (
+    "This admin app runs without Keras and TensorFlow, so it cannot {}."
+    " Install pocl with them here, or use `{}` on a machine that has them."
+)
+
+
+class Unusable(Exception):
+    """What the operator gave cannot be used. The message says why, and what to do."""
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    """As the browser states it, so it is never a path."""
+    stream: IO[bytes]
+
+
+@dataclass(frozen=True)
+class Order:
+    """A task, as the form describes it."""
+
+    name: str
+    model: str | Upload
+    data: str | Upload
+    settings: Mapping[str, str]
+    """By their places in a task's file, such as `task.rounds`."""
+    miners: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Tools:
+    choices: Mapping[str, Sequence[str]]
+    """The built-in names for `task.model`, `data.source` and `task.aggregation`."""
+    suffixes: Sequence[str]
+    """Of the data files that may be uploaded."""
+    prepare: Callable[[Order], tuple[Task, Sequence[bytes]]]
+    """The task and its artifacts."""
+    export: Callable[[bytes, bytes], bytes]
+    """A .keras file, from a blueprint and weights."""
