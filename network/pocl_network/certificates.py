@@ -18,6 +18,7 @@ class Certificates:
 
     def __init__(self, plan: Plan, scratch: Path) -> None:
         self._plan = plan
+        self._nodes = [node for node in plan.nodes if node.is_fabric]
         self._issued = scratch / "issued"
         ordering = dict.fromkeys(node.msp for node in plan.all("orderer"))
         request = {
@@ -42,7 +43,7 @@ class Certificates:
         return _only(self._node(node) / "msp" / "signcerts")
 
     def deal(self, layout: Layout) -> None:
-        for node in self._plan.nodes:
+        for node in self._nodes:
             _deal_tls(self._node(node), layout.node(node.name))
             if node.kind in ("peer", "orderer"):
                 msp = self._node(node) / "msp"
@@ -57,7 +58,7 @@ class Certificates:
     def _request(self, msp: str) -> dict[str, object]:
         specs = [
             {"Hostname": node.name, "CommonName": node.name, "SANS": _names(node)}
-            for node in self._plan.nodes
+            for node in self._nodes
             if node.msp == msp
         ]
         return {"Name": msp, "Domain": msp, "EnableNodeOUs": True, "Specs": specs}

@@ -7,6 +7,7 @@ from typing import TypeVar
 from pocl_ledger.errors import Unavailable
 from pocl_ledger.fabric.failures import patiently
 from pocl_ledger.fabric.ledger import FabricLedger
+from pocl_ledger.ledger import Ledger
 from pocl_network.errors import NetworkError
 from pocl_network.layout import Layout
 from pocl_network.operator import Operator
@@ -17,7 +18,9 @@ T = TypeVar("T")
 _STEP_SECONDS = 90
 
 
-def wait_for(step: Callable[..., T], *arguments: object, watch: Callable[[], None]) -> T:
+def wait_for(
+    step: Callable[..., T], *arguments: object, watch: Callable[[], None] = lambda: None
+) -> T:
     """Try a step until it works. `watch` raises if waiting has become useless."""
 
     def attempt() -> T:
@@ -57,6 +60,18 @@ def deploy(
         if not wait_for(operators[organisations[-1]].commit, version, watch=watch):
             return False
     for name in organisations:
-        with FabricLedger(layout.client(name), patience=0) as ledger:
+        with FabricLedger(layout.operator(name), patience=0) as ledger:
             wait_for(ledger.probe, watch=watch)
     return True
+
+
+def found_network(
+    layout: Layout, organisation: str, watch: Callable[[], None] = lambda: None
+) -> None:
+    with FabricLedger(layout.operator(organisation), patience=0) as ledger:
+        wait_for(send_founding, ledger, layout, watch=watch)
+
+
+def send_founding(ledger: Ledger, layout: Layout) -> None:
+    """Sent at every start: it counts once, and shows that the ledger takes calls."""
+    ledger.require(layout.founding.read_bytes())

@@ -1,7 +1,7 @@
 """What goes wrong in making or running a network."""
 
-from pocl_ledger.errors import LedgerError
+from pocl_ledger.errors import Misconfigured
 
 
-class NetworkError(LedgerError):
+class NetworkError(Misconfigured):
     """The message names the cause and the cure."""

@@ -33,7 +33,7 @@ class FabricNetwork:
         self._nodes = {
             node.name: node
             for node in self.plan.nodes
-            if node.kind != "admin" and node.organisation in self.organisations
+            if node.is_fabric and node.organisation in self.organisations
         }
         self._servers = [node.name for node in self._nodes.values() if node.kind == "chaincode"]
 
@@ -53,13 +53,10 @@ class FabricNetwork:
     def up(self) -> bool:
         """Returns once calls are endorsed, or False if that awaits other organisations."""
         self.start(*self.names)
-        return deploy(
-            self.plan,
-            self.layout,
-            self.organisations,
-            self.version(),
-            lambda: self.processes.check(self.names),
-        )
+        return deploy(self.plan, self.layout, self.organisations, self.version(), self.check)
+
+    def check(self) -> None:
+        self.processes.check(self.names)
 
     def version(self) -> str:
         return chaincode.version(chaincode.pinned(self.layout.node(self._servers[0])))
@@ -73,7 +70,7 @@ class FabricNetwork:
 
 
 def _command(node: Node, folder: Path) -> Command:
-    addresses = [node.address, *filter(None, [node.control])]
+    addresses = node.addresses
     if node.kind == "chaincode":
         if not chaincode.pinned(folder).exists():
             chaincode.pin(folder)

@@ -10,6 +10,10 @@ from pocl_network.plan import Node
 
 _ANY_PORT = f"{LOOPBACK}:0"
 
+# A node's operations server cannot be switched off, and lets whoever reaches it set the log level.
+# In a container it answers the health check. On a shared host it hides behind mutual TLS.
+_HEALTH = f"{LOOPBACK}:9443"
+
 # The chaincode runs as a service, so to build it is to pass on the address at which it listens.
 _BUILDER = {
     "detect": 'grep -q ccaas "$2/metadata.json"',
@@ -19,10 +23,14 @@ _BUILDER = {
 _IMAGE_BUILDER = "/opt/hyperledger/ccaas_builder"
 
 
+def write_builder(folder: Path) -> None:
+    for step, line in _BUILDER.items():
+        write_file(folder / "bin" / step, f"#!/bin/sh\n{line}\n".encode(), mode=0o755)
+
+
 def configure_peer(node: Node, folder: Path, *, container: bool) -> None:
     if not container:
-        for step, line in _BUILDER.items():
-            write_file(folder / "builder/bin" / step, f"#!/bin/sh\n{line}\n".encode(), mode=0o755)
+        write_builder(folder / "builder")
     tls = {
         "enabled": True,
         "clientAuthRequired": True,
@@ -78,8 +86,9 @@ def configure_peer(node: Node, folder: Path, *, container: bool) -> None:
             "state": {"stateDatabase": "goleveldb", "totalQueryLimit": 2**31 - 1},
             "history": {"enableHistoryDatabase": False},
         },
-        # This server cannot be switched off, and would let any local user set the log level.
-        "operations": {"listenAddress": _ANY_PORT, "tls": tls},
+        "operations": {"listenAddress": _HEALTH}
+        if container
+        else {"listenAddress": _ANY_PORT, "tls": tls},
         "metrics": {"provider": "disabled"},
     }
     write_file(folder / "core.yaml", yaml.safe_dump(config).encode())
@@ -109,7 +118,7 @@ def _gossip(node: Node) -> dict[str, object]:
     }
 
 
-def configure_orderer(node: Node, folder: Path) -> None:
+def configure_orderer(node: Node, folder: Path, *, container: bool) -> None:
     assert node.control
     tls = {
         "Enabled": True,
@@ -133,7 +142,9 @@ def configure_orderer(node: Node, folder: Path) -> None:
         "Consensus": {"WALDir": "data/wal", "SnapDir": "data/snapshots"},
         "ChannelParticipation": {"MaxRequestBodySize": "8 MB"},
         "Admin": {"ListenAddress": str(node.control.listen), "TLS": tls},
-        "Operations": {"ListenAddress": _ANY_PORT, "TLS": tls},
+        "Operations": {"ListenAddress": _HEALTH}
+        if container
+        else {"ListenAddress": _ANY_PORT, "TLS": tls},
         "Metrics": {"Provider": "disabled"},
     }
     write_file(folder / "orderer.yaml", yaml.safe_dump(config).encode())

@@ -5,7 +5,8 @@ import socket
 from collections.abc import Iterator
 
 from pocl_chaincode.encoding import Record
-from pocl_network.description import LOOPBACK
+from pocl_network.description import LOOPBACK, is_loopback
+from pocl_network.errors import NetworkError
 
 # Below the range from which systems number outgoing connections, so that a stopped network
 # finds its ports free again.
@@ -21,7 +22,7 @@ class Address(Record, frozen=True):
 
     @property
     def local(self) -> bool:
-        return self.host in (LOOPBACK, "localhost")
+        return is_loopback(self.host)
 
     @property
     def listen(self) -> "Address":
@@ -34,6 +35,13 @@ class Address(Record, frozen=True):
         except OSError:
             return False
         return True
+
+    def require_free(self, name: str) -> None:
+        if not self.is_free():
+            raise NetworkError(
+                f"port {self.port}, which {name} needs, is in use: stop the program or the other "
+                "network that holds it. A new network can take other ports, with `--port`"
+            )
 
 
 def free_ports() -> Iterator[int]:

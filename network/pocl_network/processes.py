@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pocl_network.errors import NetworkError
+from pocl_network.logs import read_log
 from pocl_network.ports import Address
 
 _GRACE_SECONDS = 10
@@ -60,12 +61,7 @@ class Processes:
         stopped = {name: command for name, command in commands.items() if not self.pid(name)}
         for name, command in stopped.items():
             for address in command.addresses:
-                if not address.is_free():
-                    raise NetworkError(
-                        f"port {address.port}, which {name} needs, is in use: stop the program or "
-                        "the other network that holds it, or make a new network with another "
-                        "`port` in its file"
-                    )
+                address.require_free(name)
         for name, command in stopped.items():
             self._spawn(name, command)
 
@@ -88,9 +84,7 @@ class Processes:
         """Raise if one of these has ended."""
         for name in names:
             if not self.pid(name):
-                with self.log(name).open("rb") as log:
-                    log.seek(max(0, log.seek(0, os.SEEK_END) - 1_500))
-                    last = log.read().decode(errors="replace").strip()
+                last = b"".join(read_log(self.log(name), 5)).decode(errors="replace").strip()
                 raise NetworkError(f"{name} has stopped. {self.log(name)} ends with:\n{last}")
 
     def _spawn(self, name: str, command: Command) -> None:

@@ -126,10 +126,11 @@ def _unpack(archive: Path, target: Path) -> None:
     with tarfile.open(archive, "r:gz") as release:
         for member in release:
             name = Path(member.name)
-            if name in wanted and member.isfile() and member.size <= MAX_BYTES:
+            fits = name in wanted and member.isfile() and member.size <= MAX_BYTES
+            if fits and (content := release.extractfile(member)):
                 wanted.remove(name)
                 with (target / name.name).open("wb") as file:
-                    shutil.copyfileobj(release.extractfile(member), file)  # type: ignore[misc]
+                    shutil.copyfileobj(content, file)
                 (target / name.name).chmod(0o755)
     if wanted:
         raise OSError(f"the archive lacks {', '.join(sorted(map(str, wanted)))}")

@@ -8,12 +8,12 @@ from pathlib import Path
 from pocl_ledger.fabric.ledger import FabricLedger
 from pocl_network.description import Description
 from pocl_network.fabric import FabricNetwork
-from pocl_network.generation import generate
+from pocl_network.generation import generate_fabric
 from pocl_network.layout import Layout
 from pocl_network.plan import Plan
 from pocl_network.processes import Processes, mortal_group
 
-TWO_ORGANISATIONS = Description(port=0)
+TWO_ORGANISATIONS = Description(miners=0, aggregators=0, port=0)
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def fabric_network(
         if not layout.plan.exists():
             shutil.rmtree(layout.nodes, ignore_errors=True)
             plan = Plan.draw(description)
-            generate(plan, layout)
+            generate_fabric(plan, layout)
             plan.save(layout.plan)
         processes = Processes(layout.root, group)
         # Those of a run that was killed a moment ago may still be dying.

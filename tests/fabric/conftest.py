@@ -6,7 +6,7 @@ from pocl_network.throwaway import fabric_network
 
 @pytest.fixture(scope="module")
 def network(tmp_path_factory):
-    """Two organisations, and wallets for alice and bob."""
+    """Two organisations, and wallets for payer and payee."""
     with fabric_network(tmp_path_factory.mktemp("fabric")) as network:
         with network.ledger("org1", patience=30) as ledger:
             found(ledger)

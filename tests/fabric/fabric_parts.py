@@ -11,14 +11,14 @@ def identity(name):
     return Identity("test", name, name.encode().ljust(32, b"."))
 
 
-def found(ledger, organisations=("org1", "org2"), wallets=("alice", "bob")):
+def found(ledger, organisations=("org1", "org2"), wallets=("payer", "payee")):
     governors = [identity(f"{name}-governor").member(Role.GOVERNOR, name) for name in organisations]
     members = (*governors, *(identity(name).member(Role.WALLET) for name in wallets))
     founding = Found(members, balances=dict.fromkeys(wallets, 1_000 * MONEY))
     ledger.require(identity(governors[0].name).sign(founding))
 
 
-def transfer(sender="alice", to="bob"):
+def transfer(sender="payer", to="payee"):
     return identity(sender).sign(Transfer(to, 1))
 
 

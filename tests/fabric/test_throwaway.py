@@ -89,9 +89,9 @@ def test_an_upgrade_runs_the_new_code_over_the_old_state(folder, tmp_path):
     money = source / "money.py"
     money.write_text(money.read_text().replace("there is no wallet", "nobody is called"))
     with fabric_network(folder) as network, network.ledger("org1", patience=30) as ledger:
-        assert "there is no wallet" in ledger.send([transfer(to="eve")])[0].note
+        assert "there is no wallet" in ledger.send([transfer(to="stranger")])[0].note
         assert network.upgrade(source)
-        assert "nobody is called" in ledger.send([transfer(to="eve")])[0].note
+        assert "nobody is called" in ledger.send([transfer(to="stranger")])[0].note
         assert ledger.need(LANE, "org1").transfers == 1
         assert len(list(verify(ledger.blocks()))) == 4
 

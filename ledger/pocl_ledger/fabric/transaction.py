@@ -57,7 +57,7 @@ class Transaction:
     @property
     def is_batch(self) -> bool:
         """Whether it ran the contracts, unlike a change to the channel or a submitted read."""
-        return (
+        return bool(
             self.header.type == common.ENDORSER_TRANSACTION
             and self.event.chaincode_id == CHAINCODE
             and self.event.event_name == EVENT

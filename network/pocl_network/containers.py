@@ -1,0 +1,96 @@
+"""A network that Docker Compose runs, as seen through the Docker engine."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import docker
+import msgspec
+import requests
+
+from pocl_chaincode.encoding import Record
+from pocl_network.errors import NetworkError
+from pocl_network.homes import CONTAINERS
+from pocl_network.status import Status
+
+_JOBS = ("prepare", "deploy", "first-task")
+
+
+class Project(Record, frozen=True):
+    format: Literal[1]
+    name: str
+
+    @staticmethod
+    def marks(home: Path) -> bool:
+        return (home / CONTAINERS).exists()
+
+    @classmethod
+    def load(cls, home: Path) -> Self:
+        try:
+            return msgspec.json.decode((home / CONTAINERS).read_bytes(), type=cls)
+        except msgspec.DecodeError as error:
+            raise NetworkError(
+                f"{home / CONTAINERS} is damaged or from a newer pocl ({error}): "
+                "`docker compose up` writes it anew"
+            ) from None
+
+    def status(self) -> list[Status]:
+        with _engine() as engine:
+            return [_status(name, each) for name, each in self._containers(engine).items()]
+
+    def read_log(self, name: str, lines: int, *, follow: bool) -> Iterator[bytes]:
+        with _engine() as engine:
+            containers = self._containers(engine)
+            if name not in containers:
+                known = ", ".join(containers) or "none; run `docker compose up`"
+                raise NetworkError(f"there is no container {name}: choose from {known}")
+            yield from containers[name].logs(tail=lines, stream=True, follow=follow)
+
+    def stop(self) -> None:
+        with _engine() as engine:
+            for container in self._containers(engine).values():
+                container.stop()
+
+    def remove(self) -> None:
+        """Remove the containers, and the volumes with all their data. The images stay."""
+        with _engine() as engine:
+            for container in self._containers(engine).values():
+                container.remove(force=True, v=True)
+            for kind in (engine.volumes, engine.networks):
+                for each in kind.list(filters=self._filters):
+                    each.remove()
+
+    @property
+    def _filters(self) -> dict[str, list[str]]:
+        """Another project of the same name keeps its things, since they lack our label."""
+        return {"label": [f"com.docker.compose.project={self.name}", "pocl"]}
+
+    def _containers(self, engine: Any) -> dict[str, Any]:
+        found = engine.containers.list(all=True, filters=self._filters, ignore_removed=True)
+        named = {each.labels["com.docker.compose.service"]: each for each in found}
+        return {name: named[name] for name in sorted(named)}
+
+
+def _status(name: str, container: Any) -> Status:
+    details = container.attrs["State"]
+    if container.status == "running":
+        state = container.health if container.health in ("starting", "unhealthy") else "running"
+    else:
+        finished = name in _JOBS and container.status == "exited" and not details["ExitCode"]
+        state = "done" if finished else "stopped"
+    bindings = (container.attrs["HostConfig"]["PortBindings"] or {}).values()
+    urls = [f"https://{each['HostIp']}:{each['HostPort']}" for port in bindings for each in port]
+    return Status(name, state, " ".join(urls), details["Pid"] or None)
+
+
+@contextmanager
+def _engine() -> Iterator[Any]:
+    try:
+        with closing(docker.from_env()) as engine:
+            yield engine
+    except (docker.errors.DockerException, requests.RequestException) as error:
+        raise NetworkError(
+            f"this network runs in containers, and the Docker engine failed ({error}): start it, "
+            "or name its socket in DOCKER_HOST"
+        ) from None

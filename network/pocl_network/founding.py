@@ -1,0 +1,66 @@
+"""A new network's members: their keys, and the call that founds it."""
+
+from collections.abc import Iterator
+
+from pocl_chaincode.calls import Found
+from pocl_chaincode.encoding import MONEY, Attributes
+from pocl_chaincode.records import Deadlines, Role, Settings
+from pocl_ledger.files import write_file
+from pocl_ledger.identity import Identity
+from pocl_network.description import REQUESTER, Description
+from pocl_network.layout import Layout
+from pocl_network.plan import Plan
+
+FUNDS = 1_000_000 * MONEY
+
+
+def governor(organisation: str) -> str:
+    return f"{organisation}-governor"
+
+
+def auditor(organisation: str) -> str:
+    return f"{organisation}-auditor"
+
+
+def write_founding(plan: Plan, layout: Layout) -> None:
+    identities, members = [], []
+    for name, role, organisation, attributes in _members(plan):
+        identity = Identity(plan.network, name)
+        key = f"{name}.key"
+        identity.save(layout.belongings(organisation) / "keys" / key)
+        if role == Role.GOVERNOR:
+            identity.save(layout.node(plan.one("admin", organisation).name) / key)
+        elif role in (Role.MINER, Role.AGGREGATOR):
+            identity.save(layout.node(name) / key)
+        identities.append(identity)
+        members.append(identity.member(role, organisation, attributes))
+    balances = dict.fromkeys(plan.description.wallet_names, FUNDS)
+    founding = Found(tuple(members), _settings(plan.description), balances)
+    write_file(layout.founding, identities[0].sign(founding))
+
+
+def _members(plan: Plan) -> Iterator[tuple[str, Role, str, Attributes]]:
+    description = plan.description
+    for organisation in plan.organisations:
+        yield governor(organisation), Role.GOVERNOR, organisation, {}
+        yield auditor(organisation), Role.AUDITOR, organisation, {}
+    yield REQUESTER, Role.REQUESTER, plan.organisations[0], {}
+    for node, entry in zip(plan.all("miner"), description.miner_entries, strict=True):
+        yield node.name, Role.MINER, node.organisation, entry.attributes
+    for node in plan.all("aggregator"):
+        yield node.name, Role.AGGREGATOR, node.organisation, {}
+    for number, name in enumerate(description.wallet_names):
+        yield name, Role.WALLET, description.in_turn(number).name, {}
+
+
+def _settings(description: Description) -> Settings:
+    """With as many seats as miners there would be no contest, so a small network has fewer."""
+    usual = Settings()
+    half = (len(description.miner_entries) + 1) // 2
+    seconds = (
+        [description.deadline] * len(Deadlines.__struct_fields__) if description.deadline else []
+    )
+    return Settings(
+        winners=description.winners or min(usual.winners, half) or usual.winners,
+        deadlines=Deadlines(*seconds),
+    )

@@ -1,0 +1,43 @@
+"""The part of `$POCL_HOME` that a network gives it: addresses, keys and passwords."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pocl_ledger.files import write_file
+from pocl_ledger.home import Home
+from pocl_network.description import LOOPBACK
+from pocl_network.founding import auditor
+from pocl_network.layout import Layout, remove
+from pocl_network.plan import Plan
+from pocl_network.services import admin_apps
+
+CONTAINERS = "containers.json"
+"""Marks the home of a network that Docker Compose runs."""
+
+# In the order of removal, so that one that is cut short can be done again.
+CONTENTS = ("keys", "passwords", "ca.crt", "home.json", CONTAINERS)
+
+
+def furnish_home(folder: Path, plan: Plan, layout: Layout, organisations: Sequence[str]) -> None:
+    """Give an empty home what belongs to these organisations."""
+    if (folder / "home.json").exists():
+        return
+    for source in map(layout.belongings, organisations):
+        for file in source.glob("*/*"):
+            write_file(folder / file.relative_to(source), file.read_bytes(), mode=0o600)
+    urls = [
+        f"https://{LOOPBACK}:{node.address.port}" if plan.containers else node.url
+        for node in admin_apps(plan, organisations[0])
+    ]
+    ca = layout.trusted.read_bytes() if layout.trusted.exists() else None
+    Home.create(folder, plan.network, urls, ca=ca, reader=auditor(organisations[0]))
+
+
+def is_occupied(folder: Path) -> bool:
+    return any((folder / name).exists() for name in CONTENTS)
+
+
+def clear_home(folder: Path) -> None:
+    """Files that others put there stay."""
+    for name in CONTENTS:
+        remove(folder / name)
