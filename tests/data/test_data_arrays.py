@@ -251,6 +251,11 @@ def test_a_schema_admits_only_records_in_its_range_shape_and_dtype():
     assert not Schema(shape=(2,), dtype="float32", low=(0,), high=(9,)).admits(x)[1]
 
 
+def test_nameless_columns_are_not_matched_to_a_tables_by_position(npz):
+    with pytest.raises(BadInput, match="give it a table"):
+        load_own(npz(x=np.zeros((1, 2)), y=["no"]), TABLE)
+
+
 def test_records_survive_as_an_artifact_without_their_cells():
     x = np.array([[1, 0], [np.nan, 1]], np.float32)
     records = Records(np.asfortranarray(x), np.array([1, 0], np.int32), cells={"name": ["Al", "B"]})
@@ -266,6 +271,7 @@ def test_records_survive_as_an_artifact_without_their_cells():
         ({"version": np.array([2], np.int32)}, "upgrade pocl"),
         ({"x": np.zeros((1, 3), np.float32)}, "its inputs are"),
         ({"x": np.full((1, 2), np.inf, np.float32)}, "not finite"),
+        ({"x": np.full((1, 2), 2, np.float32)}, "a category that the task lacks"),
         ({"y": np.array([2], np.int32)}, "outside the task's 2 classes"),
         ({"y": np.zeros(2, np.int32)}, "have labels of"),
         ({"z": np.zeros(1)}, "does not hold records"),

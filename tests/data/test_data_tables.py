@@ -197,6 +197,7 @@ def test_decimal_settles_the_doubt(save, clean):
         (with_income(lambda i: f"note {i}"), r"'income': holds 20 different texts.*`ignore`"),
         (with_income(lambda i: ""), r"'income': has no values"),
         ("", r"is empty"),
+        ("1," * 2**21, r"line 1: reaches the limit"),
         ("," * 10_000 + "x", r"10,001 columns is past the limit"),
     ],
     ids=lambda value: "" if "\n" in value or len(value) > 99 else value,

@@ -58,7 +58,7 @@ class ArrayFormat:
 def array_dataset(parts: Parts, reading: Reading, seed: int, brightest: int = 255) -> Dataset:
     given = [part for part in parts if part is not None]
     for part in given:
-        _check_numbers(part, empty_cells=False)
+        _check_numbers(part)
         if not part.x.size:
             raise BadInput(f"{part.where}: holds no records; add some")
     train, test = parts
@@ -131,9 +131,9 @@ def _records(part: Part, schema: Schema) -> Records:
 def _inputs(part: Part, schema: Schema) -> Array:
     if part.x.shape[:1] == (0,):
         return np.empty((0, *schema.shape), schema.dtype)
-    _check_numbers(part, empty_cells=bool(schema.columns))
-    if any(column.categories for column in schema.columns):
-        raise BadInput(f"{part.where}: the task has columns of categories; give it a table")
+    if schema.columns:
+        raise BadInput(f"{part.where}: the task knows its columns by name; give it a table")
+    _check_numbers(part)
     x = _shaped(part, schema.shape)
     with np.errstate(invalid="ignore"):
         cast = x.astype(schema.dtype, copy=False)
@@ -157,14 +157,14 @@ def _shaped(part: Part, shape: tuple[int, ...]) -> Array:
     return part.x.reshape(len(part.x), *shape)
 
 
-def _check_numbers(part: Part, *, empty_cells: bool) -> None:
+def _check_numbers(part: Part) -> None:
     x = part.x
     if x.ndim == 0 or x.dtype.kind not in "biuf":
         raise BadInput(
             f"{part.where}: the inputs are {x.dtype} {x.shape}; save an array of numbers"
         )
     if x.dtype.kind == "f":
-        _check_finite(part.where, "input", np.where(np.isnan(x), 0, x) if empty_cells else x)
+        _check_finite(part.where, "input", x)
 
 
 def _check_finite(where: str, what: str, values: Array) -> None:

@@ -41,6 +41,10 @@ def load_records(data: bytes, schema: Schema) -> Records:
         raise _misfit("it holds numbers that are not finite")
     if schema.classes and ((y < 0) | (y >= len(schema.classes))).any():
         raise _misfit(f"it holds labels outside the task's {len(schema.classes)} classes")
+    for at, column in enumerate(schema.columns):
+        indices = np.arange(len(column.categories))
+        if column.categories and not (np.isnan(x[:, at]) | np.isin(x[:, at], indices)).all():
+            raise _misfit(f"column {at + 1} holds a category that the task lacks")
     return Records(x, y, engines)
 
 

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pocl_learning.data.limits import MAX_TEXT_BYTES, MAX_UNPACKED_BYTES, check_limit, reading_as
+from pocl_learning.data.limits import (
+    MAX_TEXT_BYTES,
+    MAX_UNPACKED_BYTES,
+    check_limit,
+    limited_lines,
+    reading_as,
+)
 from pocl_learning.data.names import choices, quoted
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Array
@@ -77,7 +83,7 @@ def _rows(path: Path, width: int) -> Array:
     check_limit(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes")
     rows = []
     with path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, start=1):
+        for number, line in enumerate(limited_lines(path, file), start=1):
             if not line.strip():
                 continue
             try:

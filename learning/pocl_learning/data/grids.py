@@ -20,6 +20,7 @@ from pocl_learning.data.limits import (
     MAX_TEXT_BYTES,
     check_limit,
     check_zip,
+    limited_lines,
     reading_as,
 )
 from pocl_learning.data.names import choices, fold, quoted
@@ -76,7 +77,7 @@ def read_grids(path: Path, reading: Reading) -> list[Grid]:
 def _delimited(path: Path, encoding: str | None) -> Grid:
     try:
         with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
-            separator = _separator(file.readlines(2**18)[:TOP_ROWS])
+            separator = _separator(list(itertools.islice(limited_lines(path, file), TOP_ROWS)))
             file.seek(0)
             return Grid(str(path), *_collect(path, _rows(path, file, separator)), "line", separator)
     except (UnicodeError, LookupError) as error:
@@ -102,7 +103,8 @@ def _separator(lines: list[str]) -> str:
 
 def _rows(path: Path, file: TextIO, separator: str) -> Iterator[tuple[int, list[str]]]:
     # Strict, or a quote left open would swallow the rows after it.
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+    lines = limited_lines(path, file)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for row in reader:

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from pocl_learning.errors import BadInput
 
@@ -13,6 +14,7 @@ MAX_TEXT_BYTES = GIB
 """A table or a C-MAPSS file, on disk and unpacked."""
 MAX_UNPACKED_BYTES = 4 * GIB
 """An archive's contents, and the records of any data set in memory."""
+MAX_LINE_CHARACTERS = 2**22
 MAX_FILES = 2_000_000
 MAX_IMAGE_PIXELS = 64_000_000
 MAX_COLUMNS = 10_000
@@ -33,6 +35,17 @@ def check_zip(path: Path, archive: zipfile.ZipFile, limit: int) -> None:
     members = archive.infolist()
     check_limit(path, len(members), MAX_FILES, "files")
     check_limit(path, sum(member.file_size for member in members), limit, "unpacked bytes")
+
+
+def limited_lines(path: Path, file: TextIO) -> Iterator[str]:
+    """A file's lines. An endless one is refused before it fills the memory."""
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), start=1):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise BadInput(
+                f"{path}, line {number}: reaches the limit of {MAX_LINE_CHARACTERS:,} characters;"
+                " put each record on a line of its own"
+            )
+        yield line
 
 
 @contextmanager
