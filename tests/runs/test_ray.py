@@ -44,11 +44,7 @@ def test_two_ray_nodes_give_the_hashes_of_a_local_run(tmp_path):
     (tmp_path / "nodes").mkdir()
     subprocess.run(
         [*unshare, sys.executable, "-c", CLUSTER, file, tmp_path / "ray", tmp_path / "nodes"],
-        env={
-            **os.environ,
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        },
+        env={**os.environ, "RAY_USAGE_STATS_ENABLED": "0", "HOME": str(tmp_path)},
         check=True,
     )
     assert len(list((tmp_path / "nodes").iterdir())) == 2
