@@ -53,7 +53,7 @@ def command(
     model, schema = export.load(model_file)
     inputs = load_named_inputs(file, schema, Reading(**options))
     answers = _answer_columns(_predict(model, schema, inputs, file), schema, as_json)
-    columns = {inputs.heading: list(inputs.names)}
+    columns: dict[str, list[Any]] = {inputs.heading: list(inputs.names)}
     for name in keep:
         if inputs.column is None:
             raise BadInput(f"{file} is not a table, so it has no column {name}: leave out --keep")
