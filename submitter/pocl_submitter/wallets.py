@@ -1,6 +1,7 @@
 """Which of a home's wallets a submitter sends from."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pocl_chaincode.records import Role
 from pocl_chaincode.tables import MEMBER
@@ -9,6 +10,7 @@ from pocl_ledger.errors import Misconfigured
 from pocl_ledger.home import Home
 from pocl_ledger.http.endpoint import Denied
 from pocl_ledger.identity import Identity
+from pocl_ledger.ledger import Ledger
 
 
 def choose_wallets(
@@ -29,14 +31,19 @@ def choose_wallets(
 
 
 def _read_wallets(home: Home, url: str | None) -> dict[str, int]:
-    """Each reads for itself, since a home may hold no key that is allowed to read for all."""
+    """If the home holds no key that may read for all, each wallet reads for itself."""
+    identities = home.identities()
+    with suppress(Denied), home.connect(url=url) as ledger:
+        return _read(ledger, identities)
     balances: dict[str, int] = {}
-    for identity in home.identities():
-        with home.connect(identity, url) as ledger:
-            try:
-                member = ledger.get(MEMBER, identity.name)
-            except Denied:
-                continue
-            if member and member.role == Role.WALLET:
-                balances |= read_balances(ledger, identity.name)
+    for identity in identities:
+        with suppress(Denied), home.connect(identity, url) as ledger:
+            balances |= _read(ledger, [identity])
     return balances
+
+
+def _read(ledger: Ledger, identities: Sequence[Identity]) -> dict[str, int]:
+    keys = {identity.name: identity.key for identity in identities}
+    members = MEMBER.rows(ledger.read([MEMBER.key(name) for name in keys]) if keys else {})
+    names = [n for n, m in members.items() if (m.role, m.key) == (Role.WALLET, keys[n])]
+    return read_balances(ledger, *names) if names else {}

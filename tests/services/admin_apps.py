@@ -66,10 +66,21 @@ def certify(folder, address):
 
 
 class Services:
-    """`admin` holds changes to every admin app's config. With `processes`, each is `pocl serve`."""
+    """`admin` holds changes to every admin app's config. With `processes`, each is `pocl serve`.
+
+    With `host`, they speak TLS at that address. `fabric` is a running network, to use as the ledger.
+    """
 
     def __init__(
-        self, folder, organisations=2, *, network="test", host=None, processes=False, **admin
+        self,
+        folder,
+        organisations=2,
+        *,
+        network="test",
+        host=None,
+        processes=False,
+        fabric=None,
+        **admin,
     ):
         self.folder = Path(folder)
         self.organisations = [f"org{n + 1}" for n in range(organisations)]
@@ -78,6 +89,7 @@ class Services:
         self.host = host or "127.0.0.1"
         self._ports = free_ports()
         self._admin = admin
+        self._fabric = fabric
         self._running = {}
         self._clients = ExitStack()
         self.children = {}
@@ -153,6 +165,8 @@ class Services:
             "others": tuple(url for other, url in self.urls.items() if other != name),
             "ca": self.home.ca,
         }
+        if self._fabric:
+            values |= {"embedded": None, "fabric": self._fabric.layout.client(name)}
         return AdminConfig(**values | self._admin)
 
     def start(self, *organisations):

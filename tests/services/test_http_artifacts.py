@@ -1,0 +1,140 @@
+"""Artifacts among three organisations."""
+
+import secrets
+
+import pytest
+from admin_apps import Services, eventually
+from msgspec.structs import replace
+
+from pocl_chaincode.calls import AddRule, SubmitTask
+from pocl_chaincode.encoding import sha256
+from pocl_chaincode.records import Rule, Task
+from pocl_ledger.errors import BadArtifact, Forbidden, Unavailable
+from pocl_ledger.http import credentials, wire
+from pocl_ledger.http.endpoint import Endpoint
+from pocl_ledger.http.ledger import HttpLedger
+
+
+@pytest.fixture(scope="module")
+def net(tmp_path_factory):
+    with Services(tmp_path_factory.mktemp("artifacts"), 3) as net:
+        net.found(
+            miner=["m1", "gone"],
+            aggregator=["a1"],
+            auditor=["auditor"],
+            requester=["asker", "rival"],
+            wallet=["w1"],
+        )
+        yield net
+
+
+def only(net, name, through):
+    """Artifacts with no other admin app to turn to."""
+    return HttpLedger([net.urls[through]], [net.key(name)], patience=0).artifacts
+
+
+def holders(net, digest):
+    return [
+        name for name in net.organisations if (net.folder / name / "artifacts" / digest).exists()
+    ]
+
+
+def readers(net, digest):
+    def reads(name):
+        try:
+            return bool(only(net, name, "org2").get(digest))
+        except BadArtifact:
+            return False
+
+    return set(
+        filter(reads, ["org1", "m1", "gone", "a1", "auditor", "asker", "rival", "w1", "who"])
+    )
+
+
+def test_an_artifact_goes_only_to_roles_that_need_it(net):
+    weights, test_set, unnamed = (only(net, "asker", "org1").put(b"%d" % n) for n in range(3))
+    task = Task("task", weights, weights, (1,), 1, test_set=test_set)
+    net.ledger.require(net.key("asker").sign(SubmitTask(task)))
+    assert readers(net, weights) == {"org1", "m1", "gone", "a1", "auditor", "asker"}
+    assert readers(net, test_set) == {"a1", "auditor", "asker"}
+    assert readers(net, unnamed) == {"a1", "auditor"}
+
+    net.ledger.require(
+        net.key("rival").sign(SubmitTask(replace(task, name="copy"))),
+        net.key("gone").sign(AddRule(Rule("full"))),
+    )
+    net.start_round()
+    assert readers(net, test_set) == {"a1", "auditor", "asker"}
+    assert readers(net, weights) == {"org1", "m1", "a1", "auditor", "asker"}
+
+
+def test_a_warrant_serves_only_the_organisation_that_it_names(net):
+    digest = only(net, "m1", "org1").put(b"sealed")
+    warrant = credentials.sign(net.key("a1"), credentials.warrant_statement("org2", digest))
+    headers = {wire.BETWEEN_ADMINS: "1", wire.WARRANT: warrant}
+
+    def fetch(name):
+        return b"".join(Endpoint(net.urls["org1"]).download(digest, net.key(name), headers, 0))
+
+    assert fetch("org2") == b"sealed"
+    for name in ("org3", "m1"):
+        with pytest.raises(Forbidden):
+            fetch(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "lasting"), [("w1", False), ("who", False), ("auditor", False), ("m1", True)]
+)
+def test_only_roles_that_make_artifacts_store_them(net, name, lasting):
+    with pytest.raises(Forbidden):
+        only(net, name, "org1").put(b"unwanted", lasting=lasting)
+    assert holders(net, sha256(b"unwanted")) == []
+
+
+def test_bytes_under_another_hash_are_not_kept(net):
+    target = f"/v1/artifacts/{sha256(b'claimed')}"
+    statement = credentials.request_statement("127.0.0.1", "PUT", target, b"")
+    headers = {"Authorization": credentials.sign(net.key("m1"), statement)}
+    assert net.http("org1", "PUT", target, data=b"other", headers=headers).status_code == 400
+    assert holders(net, sha256(b"claimed")) == []
+    assert not list((net.folder / "org1" / "artifacts").glob(".*"))
+
+
+@pytest.mark.parametrize("size", [0, wire.MAX_REQUEST_BYTES + 1])
+def test_an_admin_app_fetches_what_it_lacks(net, size):
+    data = secrets.token_bytes(size)
+    digest = only(net, "m1", "org3").put(data)
+    assert holders(net, digest) == ["org3"]
+    assert only(net, "a1", "org1").get(digest) == data
+    assert holders(net, digest) == ["org1", "org3"]
+
+
+def test_a_large_upload_is_refused_with_its_reason(net):
+    with pytest.raises(Forbidden):
+        only(net, "w1", "org1").put(bytes(3 * wire.MAX_REQUEST_BYTES))
+
+
+def test_a_damaged_copy_is_replaced_and_never_served(net):
+    digest = only(net, "a1", "org1").put(b"model", lasting=True)
+    eventually(lambda: len(holders(net, digest)) == 3)
+    copies = [net.folder / name / "artifacts" / digest for name in net.organisations]
+    for copy in copies[:2]:
+        copy.write_bytes(b"rot")
+    assert only(net, "a1", "org1").get(digest) == b"model" == copies[0].read_bytes()
+    for copy in copies:
+        copy.write_bytes(b"rot")
+    with pytest.raises(BadArtifact, match="is missing"):
+        net.connect("a1").artifacts.get(digest)
+
+
+def test_while_an_organisation_is_down_nothing_is_called_missing(net):
+    artifacts, digest = only(net, "a1", "org1"), only(net, "m1", "org3").put(b"far away")
+    net.stop("org3")
+    with pytest.raises(Unavailable, match="may be with org3"):
+        artifacts.get(digest)
+    assert holders(net, artifacts.put(b"two of three", lasting=True)) == ["org1", "org2"]
+    net.stop("org2")
+    with pytest.raises(Unavailable, match="only 1 of 3"):
+        artifacts.put(b"one of three", lasting=True)
+    net.start("org2", "org3")
+    assert artifacts.get(digest) == b"far away"
