@@ -5,27 +5,30 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
-from pocl_learning.clipping import contribution, distance
-from pocl_learning.methods import Method, combine
-from pocl_learning.tensors import Weights
-from pocl_learning.training import Training
 
-from pocl_chaincode.ballots import committee, count_seats, tally
+from pocl_chaincode.ballots import calculate_dilution, committee, count_seats, tally
 from pocl_chaincode.calls import Report
 from pocl_chaincode.encoding import billionths
 from pocl_chaincode.records import Contest, Task, Verdict
 from pocl_learning import scores, tensors
+from pocl_learning.clipping import contribution, distance
 from pocl_learning.errors import BadInput
+from pocl_learning.methods import Method, combine
 from pocl_learning.records import Array
 from pocl_learning.schema import Schema
 from pocl_learning.shelf import Shelf, predict_each
+from pocl_learning.tensors import Weights
+from pocl_learning.training import Training
 from pocl_ledger.artifacts import Artifacts
 from pocl_ledger.errors import BadArtifact
 from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
 
-TOLERANCE = 0.01
-"""How far a second run may be off: in log-probability, or in the target's standard deviations."""
+TOLERANCE = 0.001
+"""How far a second run may be off: in log-probability, or in the target's standard deviations.
+
+A miner can polish its predictions by this much, so it must be less than honest losses differ by.
+"""
 
 
 class Aggregator:
@@ -122,15 +125,15 @@ class Examination:
     def _check_candidate(self, name: str) -> Weights:
         contest, proposal = self._contest, self._contest.proposals[name]
         assert proposal.weights is not None
-        weights = self._shelf.candidate(
-            proposal.weights, self._base.weights, proposal.norms, contest.bounds
-        )
+        entry = proposal.weights, self._base.weights, proposal.norms, contest.bounds
+        weights = self._shelf.candidate(*entry)
         if proposal.predictions and contest.protocol != "paper":
             claimed = self._shelf.tensors(proposal.predictions)
             # A judge that got no predictions has already ranked this candidate last.
             judges = (j for j in committee(contest, name) if j in self._papers and j in claimed)
             learner = self._shelf.learner(self._task.blueprint, self._training)
-            found = predict_each(learner, weights, {j: self._papers[j] for j in judges})
+            trial = self._shelf.trial(*entry, calculate_dilution(contest))
+            found = predict_each(learner, trial, {j: self._papers[j] for j in judges})
             for judge, predictions in found.items():
                 if not _agree(self._schema, claimed[judge], predictions):
                     raise BadInput(f"its weights do not give the predictions it sent to {judge}")

@@ -11,6 +11,9 @@ COMMITTEE = 10
 QUORUM = 3
 """With fewer candidates a ballot can tell nobody apart, so all win, unjudged and unpaid."""
 
+MOST_DILUTION = 5
+"""In a thinner step, candidates would differ by little more than two machines' rounding."""
+
 
 def draw_lot(seed: int, step: int, miners: Iterable[str]) -> tuple[str, ...]:
     """An order that depends on no one's timing or data, nor on who else is in the draw."""
@@ -45,6 +48,17 @@ def is_judged(contest: Contest) -> bool:
 
 def count_seats(contest: Contest) -> int:
     return contest.seats if is_judged(contest) else QUORUM
+
+
+def calculate_dilution(contest: Contest) -> int:
+    """A candidate is judged on this part of its update, which is what a mean of K takes from it.
+
+    A whole update from skewed data fits other miners' records worse than no update does, so
+    judging that would seat free riders.
+    """
+    if contest.protocol == "paper":
+        return 1
+    return min(contest.seats, len(contest.candidates), MOST_DILUTION)
 
 
 def tie_order(contest: Contest) -> tuple[str, ...]:

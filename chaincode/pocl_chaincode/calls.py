@@ -112,6 +112,7 @@ class Propose(ContestCall, frozen=True, tag="propose"):
     commitment: Hash
     norms: PerTensor
     validation_loss: Figure | None = None
+    contribution: Count | None = None
 
 
 class Reveal(ContestCall, frozen=True, tag="reveal"):

@@ -27,7 +27,9 @@ def propose(state: State, sender: Member, call: Propose) -> None:
     round, task, contest = _awaiting(state, sender, call, Phase.PROPOSE)
     if len(call.norms) != len(task.sizes):
         raise Refused(f"the model has {len(task.sizes)} tensors, not {len(call.norms)}")
-    proposal = Proposal(call.commitment, call.norms, call.validation_loss)
+    proposal = Proposal(
+        call.commitment, call.norms, call.validation_loss, contribution=call.contribution
+    )
     _answer(state, round, sender, _with_proposal(contest, sender, proposal))
 
 

@@ -246,6 +246,8 @@ class Proposal(Record, frozen=True):
     weights: Hash | None = None
     records: Hash | None = None
     predictions: Hash | None = None
+    contribution: Count | None = None
+    """Eq. 1 before clipping, as the miner states it. The round's median caps a seat's pay."""
 
 
 class Verdict(Record, frozen=True):

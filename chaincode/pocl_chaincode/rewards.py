@@ -6,7 +6,7 @@ from math import isqrt
 
 from pocl_chaincode.ballots import is_judged
 from pocl_chaincode.encoding import BILLION
-from pocl_chaincode.records import Contest, Track
+from pocl_chaincode.records import Contest, Proposal, Track
 
 
 def median(values: Iterable[int]) -> int:
@@ -15,27 +15,32 @@ def median(values: Iterable[int]) -> int:
 
 
 def calculate_bounds(norms: Iterable[Sequence[int]]) -> tuple[int, ...]:
-    """For each tensor, 1.5 × the median of the proposals' norms."""
-    return tuple(min(median(column) * 3 // 2, 2**63 - 1) for column in zip(*norms, strict=True))
+    """For each tensor, the median of the proposals' norms. Any room above it would be padded."""
+    return tuple(median(column) for column in zip(*norms, strict=True))
 
 
 def calculate_cap(contests: Iterable[Contest], sizes: Sequence[int]) -> int:
-    """The most that Eq. 1 can give within the bounds of all the round's miners.
+    """The most that a seat is paid for: the round's median contribution, within its bounds.
 
     Each miner counts once, however many tracks it is in, so a clique cannot raise the cap from a
-    track of its own.
+    track of its own. Nobody checks a stated contribution: a lie moves the median by one place at
+    most, and so would a real update.
     """
-    declared: defaultdict[str, list[Sequence[int]]] = defaultdict(list)
+    entries: defaultdict[str, list[Proposal]] = defaultdict(list)
     for contest in contests:
         for miner, proposal in contest.proposals.items():
-            declared[miner].append(proposal.norms)
-    if not declared:
+            entries[miner].append(proposal)
+    if not entries:
         return 0
-    bounds = calculate_bounds(
-        [median(column) for column in zip(*own, strict=True)] for own in declared.values()
-    )
+    bounds = calculate_bounds(calculate_bounds(p.norms for p in own) for own in entries.values())
     most = (isqrt(bound * bound // size) + 1 for bound, size in zip(bounds, sizes, strict=True))
-    return -(-sum(most) // len(sizes))
+    cap = -(-sum(most) // len(sizes))
+    stated = [
+        median(claims)
+        for own in entries.values()
+        if (claims := [p.contribution for p in own if p.contribution is not None])
+    ]
+    return min(cap, median(stated)) if 2 * len(stated) > len(entries) else cap
 
 
 def calculate_rewards(

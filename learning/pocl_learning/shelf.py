@@ -24,6 +24,10 @@ T = TypeVar("T")
 
 CAPACITY = 256 << 20
 
+# Tracing a model takes longer than many rounds, so all of a process's shelves share the result.
+_learners: "LRUCache[Hashable, Learner]" = LRUCache(2)
+_building = threading.Lock()
+
 
 class Shelf:
     """`fetch` gives an artifact's bytes by its hash. Threads may share a shelf, and what it holds.
@@ -34,9 +38,7 @@ class Shelf:
     def __init__(self, fetch: Callable[[str], bytes]) -> None:
         self._fetch = fetch
         self._items: LRUCache[Hashable, tuple[Any, int]] = LRUCache(CAPACITY, lambda item: item[1])
-        self._learners: LRUCache[Hashable, Learner] = LRUCache(2)
         self._lock = threading.Lock()
-        self._building = threading.Lock()
 
     def blueprint(self, digest: str) -> Blueprint:
         return self._kept(("blueprint", digest), lambda: Blueprint.load(self._fetch(digest)))
@@ -44,10 +46,10 @@ class Shelf:
     def learner(self, blueprint: str, training: Training) -> "Learner":
         from pocl_learning.learner import Learner
 
-        with self._building:
-            if (blueprint, training) not in self._learners:
-                self._learners[blueprint, training] = Learner(self.blueprint(blueprint), training)
-            return self._learners[blueprint, training]
+        with _building:
+            if (blueprint, training) not in _learners:
+                _learners[blueprint, training] = Learner(self.blueprint(blueprint), training)
+            return _learners[blueprint, training]
 
     def tensors(self, digest: str) -> Weights:
         return self._kept(("tensors", digest), lambda: tensors.load(self._fetch(digest)))
@@ -60,7 +62,7 @@ class Shelf:
     def candidate(
         self, digest: str, base: str, norms: Sequence[int], bounds: Sequence[int] | None
     ) -> Weights:
-        """Proposed weights as they are judged and averaged: checked, then clipped."""
+        """Proposed weights as they are averaged and paid for: checked, then clipped."""
 
         def make() -> Weights:
             weights, before = tensors.load(self._fetch(digest)), self.tensors(base)
@@ -68,6 +70,23 @@ class Shelf:
             return weights if bounds is None else clip(weights, before, norms, bounds)
 
         return self._kept(("candidate", digest, base, norms, bounds), make)
+
+    def trial(
+        self,
+        digest: str,
+        base: str,
+        norms: Sequence[int],
+        bounds: Sequence[int] | None,
+        dilution: int,
+    ) -> Weights:
+        """Proposed weights as they are judged: the base, moved by a part of the clipped update."""
+
+        def make() -> Weights:
+            weights = self.candidate(digest, base, norms, bounds)
+            # Clipping a norm of `dilution` to a bound of 1 keeps just that part of each tensor.
+            return clip(weights, self.tensors(base), [dilution] * len(norms), [1] * len(norms))
+
+        return self._kept(("trial", digest, base, norms, bounds, dilution), make)
 
     def test_records(self, digest: str, schema: Schema, most: int) -> Array:
         """A judge's unlabelled records, if the task's models must cope with all of them."""

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
-from pocl_learning.clipping import clip, update_norms
-from pocl_learning.tensors import Weights
-from pocl_learning.training import Training
 
-from pocl_chaincode.ballots import committee, slate
+from pocl_chaincode.ballots import calculate_dilution, committee, slate
 from pocl_chaincode.calls import Body, Decline, Predict, Propose, Reveal, Vote, commitment
 from pocl_chaincode.encoding import billionths, digest, sha256
 from pocl_chaincode.records import Contest, Phase, Task
 from pocl_learning import scores, tensors
+from pocl_learning.clipping import contribution, update_norms
 from pocl_learning.data.splits import hold_out
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Array, Records
 from pocl_learning.schema import Schema
 from pocl_learning.shelf import Shelf, predict_each
+from pocl_learning.tensors import Weights
+from pocl_learning.training import Training
 from pocl_ledger.artifacts import Artifacts
 from pocl_ledger.errors import BadArtifact, Unavailable
 from pocl_ledger.identity import Identity
@@ -134,18 +134,21 @@ class Miner:
         block, contest = turn.block, turn.contest
         if contest.phase == Phase.VOTE:
             return Vote(block, contest.id, self.rank(turn))
-        draft = self._draft(turn, turns)
         if contest.phase == Phase.PREDICT:
-            predictions = self.predict(turn, self._clipped(turn, draft), self._papers(turn))
+            predictions = self.predict(turn, self._trial(turn, self.name), self._papers(turn))
             return Predict(block, contest.id, self._publish(predictions))
 
+        draft = self._draft(turn, turns)
         by_records = turn.task.judging == "records"
         records = tensors.dump({"x": turn.exam.x}, self.name) if by_records else None
         seal = commitment(
             self.name, contest.id, draft.weights_hash, sha256(records) if records else None
         )
         if contest.phase == Phase.PROPOSE:
-            return Propose(block, contest.id, seal, draft.norms, draft.validation_loss)
+            change = contribution(tensors.load(draft.weights), self.shelf.tensors(turn.base))
+            return Propose(
+                block, contest.id, seal, draft.norms, draft.validation_loss, billionths(change)
+            )
         if seal != contest.proposals[self.name].commitment:
             raise Unable("its data changed after it proposed")
         weights = self.artifacts.put(draft.weights)
@@ -159,7 +162,7 @@ class Miner:
         return turn.learner.train(starts, train, validation, seed)
 
     def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> dict[str, Array]:
-        """Answer each judge's test records with the clipped model."""
+        """Answer each judge's test records with the model that it is judged on."""
         return predict_each(turn.learner, weights, papers)
 
     def rank(self, turn: Turn) -> tuple[str, ...]:
@@ -170,16 +173,12 @@ class Miner:
 
     def loss(self, turn: Turn, candidate: str) -> float:
         """Infinite for a candidate that cannot be judged."""
-        contest, proposal = turn.contest, turn.contest.proposals[candidate]
-        assert proposal.weights is not None
+        proposal = turn.contest.proposals[candidate]
         try:
             if proposal.predictions:
                 predictions = self.shelf.tensors(proposal.predictions).get(self.name)
             else:
-                weights = self.shelf.candidate(
-                    proposal.weights, turn.base, proposal.norms, contest.bounds
-                )
-                predictions = turn.learner.predict(weights, turn.exam.x)
+                predictions = turn.learner.predict(self._trial(turn, candidate), turn.exam.x)
         except (BadArtifact, BadInput) as error:
             log.info("%s ranks %s last: %s", self.name, candidate, error)
             return math.inf
@@ -202,22 +201,23 @@ class Miner:
                 self.drafts.put(key, self._make_draft(trained, start))
         draft = self.drafts.get(turn.key)
         if draft is None or not draft.weights:
-            raise Unable("its training gave weights that are not finite")
+            raise Unable("its training diverged")
         return draft
 
     def _make_draft(self, trained: "Trained", start: Weights) -> Draft:
         """Empty if the training diverged, which must not touch the miner's other tracks."""
-        if not all(np.isfinite(tensor).all() for tensor in trained.weights.values()):
+        if trained.diverged or not all(np.isfinite(t).all() for t in trained.weights.values()):
             return Draft(b"", "", (), None)
         data = tensors.dump(trained.weights, self.name)
         loss = None if trained.validation_loss is None else billionths(trained.validation_loss)
         return Draft(data, sha256(data), update_norms(trained.weights, start), loss)
 
-    def _clipped(self, turn: Turn, draft: Draft) -> Weights:
-        weights, bounds = tensors.load(draft.weights), turn.contest.bounds
-        if bounds is None:
-            return weights
-        return clip(weights, self.shelf.tensors(turn.base), draft.norms, bounds)
+    def _trial(self, turn: Turn, candidate: str) -> Weights:
+        contest, proposal = turn.contest, turn.contest.proposals[candidate]
+        assert proposal.weights is not None
+        return self.shelf.trial(
+            proposal.weights, turn.base, proposal.norms, contest.bounds, calculate_dilution(contest)
+        )
 
     def _papers(self, turn: Turn) -> dict[str, Array]:
         """Each judge's test records, less those that would void its ballot."""
