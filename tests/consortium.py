@@ -57,20 +57,24 @@ class Consortium:
     def __init__(
         self, ledger=None, miners=4, aggregators=1, governors=2, attributes=None, **settings
     ):
+        """`governors` is a count, or their keys."""
         self.ledger = ledger or ClockedLedger()
         self.keys = {}
         self.miners = [f"m{n + 1}" for n in range(miners)]
-        self.governors = [f"g{n + 1}" for n in range(governors)]
+        if isinstance(governors, int):
+            governors = [self.key(f"g{n + 1}") for n in range(governors)]
+        self.keys.update({key.name: key for key in governors})
+        self.governors = [key.name for key in governors]
         self.watcher = RoundWatcher(self.ledger)
         members = [
-            *(self.key(g).member(Role.GOVERNOR, f"org{g[1:]}") for g in self.governors),
+            *(key.member(Role.GOVERNOR, f"org{n + 1}") for n, key in enumerate(governors)),
             *(self.key(m).member(Role.MINER, None, (attributes or {}).get(m)) for m in self.miners),
             *(self.key(f"a{n + 1}").member(Role.AGGREGATOR) for n in range(aggregators)),
             self.key("requester").member(Role.REQUESTER),
             *(self.key(name).member(Role.WALLET) for name in ("w1", "w2")),
         ]
         settings = Settings(**{"winners": 2, **settings})
-        self.do("g1", Found(tuple(members), settings, {"w1": 100 * MONEY}))
+        self.do(self.governors[0], Found(tuple(members), settings, {"w1": 100 * MONEY}))
 
     def key(self, name):
         if name not in self.keys:
@@ -101,7 +105,7 @@ class Consortium:
         return read_balances(self.ledger)
 
     def start(self):
-        _, outcome = start_round(self.ledger, self.key("g1"))
+        _, outcome = start_round(self.ledger, self.key(self.governors[0]))
         assert outcome.accepted, outcome.note
         return self.view
 

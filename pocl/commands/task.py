@@ -78,7 +78,7 @@ def cancel(name: str, sender: str | None) -> None:
     """Take a task out of the queue. Its finished rounds stand."""
     home = Home.find()
     with home.connect() as ledger:
-        requester = ledger.need(PROGRESS, name).requester
+        requester = ledger.need(PROGRESS, ledger.need(TASK, name).name).requester
         sender = sender or (requester if requester in home.names() else None)
         identity = home.identity(sender) if sender else held_keys(home, ledger, Role.GOVERNOR)[0]
         send(ledger, identity, CancelTask(name))

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from msgspec.structs import replace
@@ -11,21 +12,25 @@ from pocl_chaincode.calls import MAX_BATCH_CALLS, Transfer, call_id
 from pocl_chaincode.tables import MEMBER, NETWORK, OUTCOME
 from pocl_ledger.accounts import read_supply
 from pocl_ledger.embedded import EmbeddedLedger
+from pocl_network.throwaway import fabric_ledger
+from services.admin_apps import Services
 
 
 @pytest.fixture(
-    scope="module", params=["embedded", pytest.param("fabric", marks=pytest.mark.fabric)]
+    scope="module", params=["embedded", "http", pytest.param("fabric", marks=pytest.mark.fabric)]
 )
 def team(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
-    if request.param == "fabric":
-        from pocl_network.throwaway import fabric_ledger
-
-        opened = fabric_ledger(folder / "network")
-    else:
-        opened = EmbeddedLedger(folder / "ledger.sqlite")
-    with opened as ledger:
-        yield Consortium(ledger).submit(replace(TASK, rounds=100, judging="records"))
+    folder, governors = tmp_path_factory.mktemp(request.param), 2
+    with ExitStack() as stack:
+        if request.param == "fabric":
+            ledger = stack.enter_context(fabric_ledger(folder / "network"))
+        elif request.param == "http":
+            services = stack.enter_context(Services(folder))
+            ledger, governors = services.connect(), list(map(services.key, services.organisations))
+        else:
+            ledger = stack.enter_context(EmbeddedLedger(folder / "ledger.sqlite"))
+        team = Consortium(ledger, governors=governors)
+        yield team.submit(replace(TASK, rounds=100, judging="records"))
 
 
 def transfers(team, count):
