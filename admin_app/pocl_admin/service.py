@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry
 
 from pocl_admin.access import Access
 from pocl_admin.api import Api
+from pocl_admin.dashboard import Tools, create_blueprint
 from pocl_admin.door import Door
 from pocl_admin.relay import Relay
 from pocl_admin.store import Store
@@ -23,7 +24,7 @@ from pocl_ledger.ledger import Ledger
 
 
 @contextmanager
-def serving(config: AdminConfig) -> Iterator[str]:
+def serving(config: AdminConfig, tools: Tools | None = None) -> Iterator[str]:
     """Serve in the background, and yield the URL."""
     listener = Listener(config.listen, config.tls, config.hosts)
     governor = Identity.load(config.key)
@@ -43,6 +44,7 @@ def serving(config: AdminConfig) -> Iterator[str]:
 
         app = create_app("pocl_admin", listener, metrics)
         app.register_blueprint(Api(door, store, access, relay, watch, config.limits).blueprint())
+        app.register_blueprint(create_blueprint(door, tools))
         url = stack.enter_context(listener.serving(app))
         # Those who wait must be sent away before the server waits for them.
         stack.callback(watch.close)

@@ -111,7 +111,8 @@ class Store:
     def spread(self, digest: str) -> tuple[str, ...]:
         """Send it to all the others, and answer with its holders once they are a majority."""
         everyone = self._organisations()
-        holders, doubts = {self._organisation}, []
+        holders = {self._organisation}
+        doubts: list[str] = []
         copies = as_completed([self._copy(digest, other) for other in self._others])
         while 2 * len(holders & everyone) <= len(everyone):
             copy = next(copies, None)

@@ -19,6 +19,7 @@ STAGGER_SECONDS = 0.5
 """Each organisation waits this much longer than the one before, so that seldom two act at once."""
 
 _LONGEST_PAUSE = 60
+_STAFF_SECONDS = 1
 
 
 class Timekeeper:
@@ -52,6 +53,9 @@ class Timekeeper:
             return True
         if self._seconds_left(sight) > 0 or self._changes(sight, self._stagger()):
             return True
+        if not (sight.head.open or self._is_staffed()):
+            self._changes(sight, _STAFF_SECONDS)
+            return True
         for outcome in self._act(sight):
             if not outcome.accepted:
                 log.info("the clock's %s was %s: %s", outcome.kind, outcome.status, outcome.note)
@@ -71,11 +75,12 @@ class Timekeeper:
             calls = overdue_calls(sight.view, self._governor)
             log.info("closes %d overdue phase(s) of round %d", len(calls), sight.view.round.number)
             return self._ledger.send(calls)
-        directory = self._ledger.need(DIRECTORY)
-        if not (directory.miners and directory.aggregators):
-            log.info("starts no round until there are a miner and an aggregator")
-            return []
         return [start_round(self._ledger, self._governor)[1]]
+
+    def _is_staffed(self) -> bool:
+        """Without a miner and an aggregator, a task would only use up its rounds."""
+        directory = self._ledger.need(DIRECTORY)
+        return bool(directory.miners and directory.aggregators)
 
     def _stagger(self) -> float:
         governors = sorted(self._ledger.need(NETWORK).governors.values())

@@ -86,8 +86,8 @@ class Watch:
         if view and before and (before.head.block, before.head.open) != (head.block, head.open):
             state = "is open" if head.open else f"is settled, with {view.round.transfers} transfers"
             log.info("round %d of %s %s", view.round.number, view.task.name, state)
-        if not self.closed.is_set():
-            self._publish(Sight(head, view), None)
+        if (sight := Sight(head, view)) != before and not self.closed.is_set():
+            self._publish(sight, None)
 
     def _publish(self, sight: Sight | None, trouble: str | None) -> None:
         with self._changed:

@@ -77,6 +77,10 @@ class MinerConfig(WorkerConfig, frozen=True, kw_only=True, omit_defaults=True):
     """Where it saves what it has trained, before it proposes."""
     data: Path | None = None
     """Its own records. Without them it takes the share that a task deals it."""
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    """These three say how to read `data`, as under an experiment's `data:`."""
     segments: dict[Name, Any] = {}
     """As in an experiment."""
     share_records: bool = False

@@ -9,7 +9,9 @@ import numpy as np
 
 from pocl_chaincode.records import Role, Task
 from pocl_learning import backend
+from pocl_learning.data.reading import Reading
 from pocl_learning.data.segments import Segment
+from pocl_learning.data.sources import load_own
 from pocl_learning.shelf import Shelf
 from pocl_learning.training import Training
 from pocl_ledger.configs import MinerConfig
@@ -29,8 +31,10 @@ def serving(config: MinerConfig, segments: Mapping[str, Segment]) -> Iterator[st
     password = read_password(config.password) if config.password else None
     config.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     identity, ledger = connect(config)
-    if config.data:
-        holdings = own_files(config.data, segments, share_records=config.share_records)
+    if data := config.data:
+        reading = Reading(decimal=config.decimal, encoding=config.encoding, sheet=config.sheet)
+        holdings = own_files(data, segments, share_records=config.share_records)
+        holdings.load = lambda _, schema: load_own(data, schema, reading)
     else:
         holdings = dealt_share(identity.name, ledger.artifacts, segments)
     shelf = Shelf(ledger.artifacts.get)

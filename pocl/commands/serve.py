@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from pocl.documents import Document
+from pocl.reading_options import decimal_option, encoding_option, sheet_option
 from pocl_chaincode.encoding import Name, Record
 from pocl_learning.errors import BadInput
 from pocl_ledger.configs import AdminConfig, AggregatorConfig, MinerConfig
@@ -39,9 +40,10 @@ def command() -> None:
 def admin(file: Path) -> None:
     """Relay calls, keep artifacts, run the round clock, and serve the dashboard."""
     config = _check(Document.read(file), AdminConfig)
+    from pocl.dashboard_tools import find_tools
     from pocl_admin.service import serving
 
-    _run(config.organisation, file, serving(config))
+    _run(config.organisation, file, serving(config, find_tools()))
 
 
 @command.command()
@@ -49,6 +51,9 @@ def admin(file: Path) -> None:
 @_name
 @click.option("--data", type=Path, help="Without a config: the miner's own records.")
 @click.option("--share-records", is_flag=True, help="Let test records go to other miners.")
+@decimal_option
+@encoding_option
+@sheet_option
 @_listen
 def miner(file: Path | None, name: str | None, **options: Any) -> None:
     """Train, predict and judge in every contest that awaits this miner."""

@@ -39,10 +39,8 @@ def command(
     """Send signed transfers between the wallets in $POCL_HOME, and report how they fared."""
     home = Home.find()
     wallets = choose_wallets(home, url, senders)
-    with home.connect(url=url) as ledger:
-        submitter = Submitter(
-            ledger, Outbox(home.folder / "outbox"), *wallets, round(amount * MONEY)
-        )
+    with home.connect(url=url) as ledger, Outbox(home.folder / "outbox") as outbox:
+        submitter = Submitter(ledger, outbox, *wallets, round(amount * MONEY))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: submitter.stop.set())
         report = submitter.run(rate, duration)

@@ -68,7 +68,7 @@ def certify(folder, address):
 class Services:
     """`admin` holds changes to every admin app's config. With `processes`, each is `pocl serve`.
 
-    With `host`, they speak TLS at that address. `fabric` is a running network, to use as the ledger.
+    With `host`, they speak TLS at that address. `fabric` is a running network to use as ledger.
     """
 
     def __init__(

@@ -3,7 +3,9 @@
 import base64
 import http.client
 import socket
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import schemathesis
@@ -14,17 +16,27 @@ from schemathesis import GenerationMode, checks
 
 from pocl_admin import api
 from pocl_admin.service import serving
-from pocl_chaincode.calls import MAX_BATCH_CALLS, Apply, Found, OpenWallet, Transfer, call_id
+from pocl_chaincode.calls import (
+    MAX_BATCH_CALLS,
+    AddRule,
+    Apply,
+    Found,
+    OpenWallet,
+    Transfer,
+    call_id,
+)
 from pocl_chaincode.encoding import MONEY, encode, sha256
-from pocl_chaincode.records import Remove, Role, Settings
+from pocl_chaincode.records import Remove, Role, Rule, Settings
 from pocl_chaincode.tables import HEAD, INCOME, MEMBER, OUTCOME
 from pocl_ledger.accounts import read_balances
 from pocl_ledger.configs import Limits
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import Forbidden, Misconfigured, NotFound, Unavailable
+from pocl_ledger.fabric.evidence import verify
 from pocl_ledger.http import credentials, wire
 from pocl_ledger.http.ledger import HttpLedger
 from pocl_ledger.identity import Identity
+from pocl_network.throwaway import fabric_network
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +75,15 @@ def test_each_call_of_a_request_has_its_own_outcome(net):
     assert relayed & set(calls) == set(calls[4:])
 
 
+def test_a_forged_transfer_among_many_good_ones_is_still_invalid(net):
+    calls = [net.key("w1").sign(Transfer("w2", 1)) for _ in range(500)]
+    calls[7] = bytes(64) + calls[7][64:]
+    outcomes = net.ledger.send(calls)
+    assert [(n, each.status) for n, each in enumerate(outcomes) if not each.accepted] == [
+        (7, "invalid")
+    ]
+
+
 def test_an_unsigned_call_gets_a_400_with_the_reason(net):
     response = post_calls(net, bytes(64) + net.key("w1").sign(Transfer("w2", 1))[64:])
     assert response.status_code == 400
@@ -76,6 +97,26 @@ def test_transfers_and_round_calls_never_share_a_transaction(net):
     )
     seen = [[(o.kind, o.status) for o in entry.outcomes] for entry in net.ledger.walk(start)]
     assert seen == [[("open-wallet", "accepted")], [("transfer", "accepted")]]
+
+
+def test_a_round_call_waits_for_neither_transfers_nor_outsiders(net, monkeypatch):
+    slow = [net.key("w1").sign(Transfer("w2", 1)), net.key("slow").sign(OpenWallet())]
+    held, gate, commit = threading.Semaphore(0), threading.Event(), EmbeddedLedger.commit
+
+    def hold(self, calls):
+        if set(calls) & set(slow):
+            held.release()
+            gate.wait(60)
+        return commit(self, calls)
+
+    monkeypatch.setattr(EmbeddedLedger, "commit", hold)
+    with ThreadPoolExecutor() as pool:
+        load = [pool.submit(net.ledger.require, call) for call in slow]
+        assert all(held.acquire(timeout=30) for _ in slow)
+        net.ledger.require(net.key("m1").sign(AddRule(Rule("full"))))
+        assert not any(job.done() for job in load)
+        gate.set()
+        assert all(job.result() for job in load)
 
 
 def test_state_events_and_pages_are_the_ledgers_own(net, monkeypatch):
@@ -143,6 +184,40 @@ def test_a_signature_serves_one_request_to_one_host_for_a_minute(net, monkeypatc
     headers = signed(net, "m1", "POST", "/v1/state", b"{}")
     swapped = net.http("org1", "POST", "/v1/state", headers=headers, json={"prefixes": [""]})
     assert swapped.status_code == 401
+
+
+def test_an_admin_app_that_turns_a_member_away_is_passed_over(net, tmp_path):
+    with Services(tmp_path, 1, network="other") as hostile:
+        urls = [hostile.urls["org1"], net.urls["org2"]]
+        with HttpLedger(urls, [net.key("m1")]) as ledger:
+            assert ledger.get(MEMBER, "m1").role == Role.MINER
+
+
+def test_the_dashboard_asks_for_the_password_file(net):
+    assert net.http("org1", "GET", "/ledger", allow_redirects=False).status_code == 302
+    password = (net.folder / "org1" / "password").read_text()
+    login = net.http("org1", "POST", "/login", data={"password": password}, allow_redirects=False)
+    assert (
+        net.http("org1", "GET", "/ledger", cookies=login.cookies, allow_redirects=False).status_code
+        == 200
+    )
+
+
+@pytest.mark.fabric
+def test_on_fabric_an_auditor_gets_the_peers_own_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(api, "PAGE_BYTES", 1)
+    with fabric_network(tmp_path / "fabric") as fabric, Services(tmp_path, fabric=fabric) as net:
+        net.found(auditor=["auditor"], wallet=["w1", "w2"])
+        auditor = net.connect("auditor", "org2")
+        auditor.require(*(net.key("w1").sign(Transfer("w2", 1)) for _ in range(3)))
+        assert auditor.health().ledger == "fabric"
+        entries = [entry for entry, _ in verify(auditor.blocks())]
+        assert [len(entry.outcomes) for entry in entries] == [1, 3]
+        assert entries == list(auditor.walk())
+
+        fabric.processes.stop(["org2-peer"], kill=True)
+        assert read_balances(auditor, "w1") == {"w1": 1000 * MONEY - 3}
+        eventually(lambda: net.health("org2") is None)
 
 
 def test_transfers_do_not_wake_a_miner(net):

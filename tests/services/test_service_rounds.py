@@ -86,10 +86,13 @@ def test_a_table_is_predicted_by_column_names(tmp_path):
         for n in range(200)
     ]
     (tmp_path / "ward.csv").write_text("\n".join(["dose,site,state", *rows]))
+    (tmp_path / "own.csv").write_text(
+        "\n".join(["né,dose,site,state", *(f"0,{row}" for row in rows)]), "cp1252"
+    )
     with Services(tmp_path, 1) as net:
         net.found(miner=["m1"], aggregator=["a1"])
         net.submit_task("ward", task={"epochs": 30}, data={"source": "ward.csv", "label": "state"})
-        net.start_worker("miner", "m1", data=tmp_path / "ward.csv")
+        net.start_worker("miner", "m1", data=tmp_path / "own.csv", encoding="cp1252")
         net.start_worker("aggregator", "a1")
         net.settled(net.start_round())
         records = [{"site": "North", "dose": 1.5}, {"dose": None, "site": "south"}]

@@ -5,7 +5,7 @@ from functools import partial
 
 from pocl_chaincode.encoding import sha256
 from pocl_ledger.artifacts import checked
-from pocl_ledger.errors import BadArtifact, NotFound, Unavailable
+from pocl_ledger.errors import BadArtifact, Forbidden, NotFound, Unavailable
 from pocl_ledger.http import credentials, wire
 from pocl_ledger.http.endpoint import Denied, Endpoint
 from pocl_ledger.http.failover import Admins
@@ -46,10 +46,12 @@ class HttpArtifacts:
         for endpoint in self._admins.in_order():
             try:
                 return self._admins.with_key(partial(_download, endpoint, digest))
-            except Unavailable as error:
-                doubt = doubt or error
             except Denied as error:
                 verdict = str(error)
+            except Unavailable as error:
+                doubt = doubt or error
+            except Forbidden as error:
+                doubt = doubt or Unavailable(f"{endpoint.url}: {error}")
             except (NotFound, BadArtifact):
                 pass
         raise doubt or BadArtifact(verdict)

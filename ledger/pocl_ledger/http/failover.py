@@ -77,6 +77,7 @@ class Admins:
 
     def _ask_in_turn(self, attempt: Callable[[Endpoint], T]) -> T:
         failures = []
+        refusal: Forbidden | None = None
         for endpoint in self.in_order():
             try:
                 answer = attempt(endpoint)
@@ -86,8 +87,13 @@ class Admins:
             except Unavailable as error:
                 failures.append(str(error))
                 continue
+            except Forbidden as error:
+                # One organisation's wrong clock, or its ill will, must not lock a member out.
+                refusal = refusal or error
+                failures.append(f"{endpoint.url}: {error}")
+                continue
             if failures or endpoint is not self._current[0]:
                 self._current = endpoint, time.monotonic()
                 log.info("turned to %s", "; ".join([endpoint.url, *failures]))
             return answer
-        raise Unavailable("; ".join(failures))
+        raise refusal or Unavailable("; ".join(failures))
