@@ -82,9 +82,7 @@ class Shelf:
         """Proposed weights as they are judged: the base, moved by a part of the clipped update."""
 
         def make() -> Weights:
-            weights = self.candidate(digest, base, norms, bounds)
-            # Clipping a norm of `dilution` to a bound of 1 keeps just that part of each tensor.
-            return clip(weights, self.tensors(base), [dilution] * len(norms), [1] * len(norms))
+            return dilute(self.candidate(digest, base, norms, bounds), self.tensors(base), dilution)
 
         return self._kept(("trial", digest, base, norms, bounds, dilution), make)
 
@@ -112,6 +110,11 @@ class Shelf:
                     self._items[key] = item
         kept: T = item[0]
         return kept
+
+
+def dilute(after: Weights, before: Weights, dilution: int) -> Weights:
+    """Keep one part in `dilution` of an update, as clipping that norm to a bound of 1 does."""
+    return clip(after, before, [dilution] * len(before), [1] * len(before))
 
 
 def predict_each(learner: "Learner", weights: Weights, papers: dict[str, Array]) -> Weights:

@@ -15,12 +15,12 @@ from pocl_chaincode.calls import Body, Decline, Predict, Propose, Reveal, Vote, 
 from pocl_chaincode.encoding import billionths, digest, sha256
 from pocl_chaincode.records import Contest, Phase, Task
 from pocl_learning import scores, tensors
-from pocl_learning.clipping import contribution, update_norms
+from pocl_learning.clipping import clip, contribution, update_norms
 from pocl_learning.data.splits import hold_out
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Array, Records
 from pocl_learning.schema import Schema
-from pocl_learning.shelf import Shelf, predict_each
+from pocl_learning.shelf import Shelf, dilute, predict_each
 from pocl_learning.tensors import Weights
 from pocl_learning.training import Training
 from pocl_ledger.artifacts import Artifacts
@@ -134,11 +134,11 @@ class Miner:
         block, contest = turn.block, turn.contest
         if contest.phase == Phase.VOTE:
             return Vote(block, contest.id, self.rank(turn))
+        draft = self._draft(turn, turns)
         if contest.phase == Phase.PREDICT:
-            predictions = self.predict(turn, self._trial(turn, self.name), self._papers(turn))
+            predictions = self.predict(turn, self._own_trial(turn, draft), self._papers(turn))
             return Predict(block, contest.id, self._publish(predictions))
 
-        draft = self._draft(turn, turns)
         by_records = turn.task.judging == "records"
         records = tensors.dump({"x": turn.exam.x}, self.name) if by_records else None
         seal = commitment(
@@ -173,12 +173,15 @@ class Miner:
 
     def loss(self, turn: Turn, candidate: str) -> float:
         """Infinite for a candidate that cannot be judged."""
-        proposal = turn.contest.proposals[candidate]
+        contest, proposal = turn.contest, turn.contest.proposals[candidate]
+        assert proposal.weights is not None
         try:
             if proposal.predictions:
                 predictions = self.shelf.tensors(proposal.predictions).get(self.name)
             else:
-                predictions = turn.learner.predict(self._trial(turn, candidate), turn.exam.x)
+                entry = proposal.weights, turn.base, proposal.norms, contest.bounds
+                weights = self.shelf.trial(*entry, calculate_dilution(contest))
+                predictions = turn.learner.predict(weights, turn.exam.x)
         except (BadArtifact, BadInput) as error:
             log.info("%s ranks %s last: %s", self.name, candidate, error)
             return math.inf
@@ -212,12 +215,12 @@ class Miner:
         loss = None if trained.validation_loss is None else billionths(trained.validation_loss)
         return Draft(data, sha256(data), update_norms(trained.weights, start), loss)
 
-    def _trial(self, turn: Turn, candidate: str) -> Weights:
-        contest, proposal = turn.contest, turn.contest.proposals[candidate]
-        assert proposal.weights is not None
-        return self.shelf.trial(
-            proposal.weights, turn.base, proposal.norms, contest.bounds, calculate_dilution(contest)
-        )
+    def _own_trial(self, turn: Turn, draft: Draft) -> Weights:
+        """What `Shelf.trial` makes of this draft, without fetching it back."""
+        weights, start = tensors.load(draft.weights), self.shelf.tensors(turn.base)
+        if turn.contest.bounds is not None:
+            weights = clip(weights, start, draft.norms, turn.contest.bounds)
+        return dilute(weights, start, calculate_dilution(turn.contest))
 
     def _papers(self, turn: Turn) -> dict[str, Array]:
         """Each judge's test records, less those that would void its ballot."""
