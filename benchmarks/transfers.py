@@ -10,11 +10,11 @@ part is a process on this machine, the submitters too. It measures, in one run:
 
 import argparse
 import json
-import statistics
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -30,6 +30,7 @@ from pocl_network.throwaway import fabric_network
 
 MINERS = ["m1", "m2", "m3", "m4"]
 WALLETS = [f"w{number}" for number in range(100)]
+ACCEPTED = 'pocl_calls_total{kind="transfer",status="accepted"}'
 
 
 def unbatched(ledger, calls, threads):
@@ -41,8 +42,8 @@ def unbatched(ledger, calls, threads):
 
 def measure_unbatched(net, fabric):
     """Transfers sent at once would conflict, so new wallets stand in for Fabric's best case."""
-    transfers = [net.key("w0").sign(Transfer("w1", 1)) for _ in range(200)]
-    wallets = [Identity(net.home.network, f"new{n}").sign(OpenWallet()) for n in range(600)]
+    transfers = [net.key("w0").sign(Transfer("w1", 1)) for _ in range(100)]
+    wallets = [Identity(net.home.network, f"new{n}").sign(OpenWallet()) for n in range(400)]
     with fabric.ledger("org1") as ledger:
         return {
             "transfers_in_turn": unbatched(ledger, transfers, 1),
@@ -56,24 +57,36 @@ def cpu_seconds():
     return sum(sum(each.cpu_times()[:4]) for each in (me, *me.children(recursive=True)))
 
 
-def submit(net, organisations, seconds):
-    def run(name):
-        done = net.pocl(
-            "submit", "--rate", 1e6, "--duration", seconds, "--url", net.urls[name], "--json"
-        )
-        return json.loads(done.stdout or sys.exit(done.stderr))
-
-    cpu = cpu_seconds()
-    with ThreadPoolExecutor() as pool:
-        reports = list(pool.map(run, organisations))
+@contextmanager
+def load(net, organisations):
+    """Submit at full rate for as long as the block lasts, and then fill in the figures."""
+    figures, cpu = {}, cpu_seconds()
+    names = {name: f"submitter-{name}-{time.time_ns()}" for name in organisations}
+    for organisation, name in names.items():
+        before = net.metric(organisation, ACCEPTED)
+        url = net.urls[organisation]
+        net.spawn(name, "submit", "--rate", "1e6", "--duration", "3600", "--url", url, "--json")
+        eventually(lambda name=organisation, before=before: net.metric(name, ACCEPTED) > before)
+    yield figures
+    for name in names.values():
+        net.children[name].terminate()
+    for name in names.values():
+        assert net.children[name].wait() == 0, net.log(name)
+    reports = [json.loads(net.log(name)) for name in names.values()]
     accepted = sum(report["accepted"] for report in reports)
-    return {
+    figures |= {
         "sent": sum(report["sent"] for report in reports),
         "accepted": accepted,
         "per_second": round(accepted / max(report["seconds"] for report in reports)),
         "median_latency": max(report["latency"]["median"] for report in reports),
         "cpu_microseconds_each": round((cpu_seconds() - cpu) / accepted * 1e6),
     }
+
+
+def submit(net, organisations, seconds):
+    with load(net, organisations) as figures:
+        time.sleep(seconds)
+    return figures
 
 
 def play(net):
@@ -84,29 +97,18 @@ def play(net):
     return round(time.perf_counter() - began, 2)
 
 
-def measure_rounds(net, seconds):
+def measure_rounds(net):
     net.submit_task("digits", MINERS, task={"rounds": 10_000})
     roles = dict.fromkeys(MINERS, "miner") | {"a1": "aggregator"}
     for number, (name, role) in enumerate(roles.items()):
         net.start_worker(role, name, net.organisations[number % 2], process=True)
     for name in roles:
         eventually(lambda name=name: (net.health(name) or {}).get("ready_for"))
-    # The first of these settles all that the submitters have left in the pool.
-    at_rest = [play(net) for _ in range(6)][1:]
-    under_load = []
-    with ThreadPoolExecutor(1) as pool:
-        waiting = read_supply(net.ledger).waiting
-        load = pool.submit(submit, net, net.organisations, seconds)
-        eventually(lambda: read_supply(net.ledger).waiting > waiting)
-        while not load.done():
-            took = play(net)
-            if not load.done():
-                under_load.append(took)
-    return {
-        "seconds_at_rest": statistics.median(at_rest),
-        "seconds_under_load": under_load,
-        "load": load.result(),
-    }
+    # The first settles all that the submitters have left in the pool.
+    at_rest = [play(net) for _ in range(4)][1:]
+    with load(net, net.organisations) as figures:
+        under_load = [play(net) for _ in range(3)]
+    return {"seconds_at_rest": at_rest, "seconds_under_load": under_load, "load": figures}
 
 
 def main():
@@ -129,7 +131,7 @@ def main():
         best = max(figures["one_transaction_each"].values())
         figures["times_faster"] = round(figures["one_organisation"]["per_second"] / best, 1)
         if not options.no_rounds:
-            figures["rounds"] = measure_rounds(net, 2 * options.seconds)
+            figures["rounds"] = measure_rounds(net)
         supply = read_supply(net.ledger)
         assert supply.balances + supply.reserved == supply.issued
     print(json.dumps(figures, indent=2))
