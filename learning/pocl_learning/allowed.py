@@ -29,7 +29,7 @@ _LAYERS = """InputLayer Dense EinsumDense Embedding Identity Masking Activation 
     Subtract Rescaling Normalization CategoryEncoding CenterCrop Resizing RandomBrightness
     RandomContrast RandomCrop RandomFlip RandomRotation RandomTranslation RandomZoom"""
 _NAMES = {
-    "keras": "Sequential DTypePolicy",
+    "keras": "Sequential",
     "keras.src.models.functional": "Functional",
     "keras.layers": _LAYERS + "".join(f" {_SPATIAL}".replace("{}", rank) for rank in "123"),
     "keras.initializers": """Constant GlorotNormal GlorotUniform HeNormal HeUniform Identity
@@ -50,8 +50,7 @@ _ENTRY_KEYS = {
     "module", "class_name", "config", "registered_name", "build_config", "name", "inbound_nodes",
     "shared_object_id", "compile_config",
 }  # fmt: skip
-_NUMBERS = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
-_DTYPES = (*_NUMBERS, "bfloat16", "mixed_float16", "mixed_bfloat16")
+_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _SWITCHES = {
     "stateful": "it would carry one batch's state into the next",
     "unroll": "its graph would grow with the sequence",
@@ -76,29 +75,27 @@ def check_architecture(architecture: Any) -> None:
 
 
 def _check(value: Any, place: str, depth: int) -> int:
-    """Return how many layers, and calls of layers, the value holds."""
+    """Return how many layers the value holds. One that is called twice counts twice."""
     if depth > MAX_DEPTH:
         raise BadInput(f"{place} is nested more than {MAX_DEPTH} deep; flatten the model")
     if isinstance(value, list | tuple):
         return sum(_check(item, place, depth + 1) for item in value)
     if not isinstance(value, dict):
         return 0
-    layers = 0
+    layers, calls = 0, value.get("inbound_nodes")
     if "class_name" in value:
-        config, calls = value.get("config"), value.get("inbound_nodes")
-        if isinstance(config, dict) and "name" in config and value["class_name"] != "DTypePolicy":
+        config = value.get("config")
+        if isinstance(config, dict) and "name" in config:
             place = f"layer {config['name']!s:.80}"
         _check_class(value, place)
-        layers = max(
-            value.get("module") == "keras.layers", len(calls) if isinstance(calls, list) else 0
-        )
+        layers = int(value.get("module") == "keras.layers" or calls is not None)
     for key, item in value.items():
         if key in _SWITCHES and item:
             raise BadInput(f"{place} sets {key}, but {_SWITCHES[key]}; switch it off")
-        if key == "dtype" and isinstance(item, str) and item not in _DTYPES:
-            raise BadInput(f"{place} has the dtype {item:.80}; use float32")
+        if key == "dtype" and item is not None and item not in _DTYPES:
+            raise BadInput(f"{place} has the dtype {item!s:.80}; use float32")
         layers += _check(item, place, depth + 1)
-    return layers
+    return layers * (max(len(calls), 1) if isinstance(calls, list) else 1)
 
 
 def _check_class(entry: dict[str, Any], place: str) -> None:

@@ -27,7 +27,7 @@ def outline(architecture: dict[str, Any]) -> Any:
     def rehearse() -> None:
         build()
 
-    if "Normalization" in _class_names(architecture):
+    if "Normalization" in class_names(architecture):
         # This layer alone computes with its variables while it is being built.
         _apart(lambda: backend.load().without_allocating(rehearse))
     return _apart(build)
@@ -91,10 +91,6 @@ def _deserialize(architecture: dict[str, Any]) -> Any:
     keras = backend.keras()
     try:
         model = keras.saving.deserialize_keras_object(copy.deepcopy(architecture), safe_mode=True)
-        if not model.built:
-            model.build(
-                model.layers and architecture["config"]["layers"][0]["config"]["batch_shape"]
-            )
         ends = len(model.inputs), len(model.outputs)
     except Exception as error:  # Keras raises many kinds for a configuration that it cannot build.
         raise BadInput(f"Keras cannot build the model: {reason(error)}") from error
@@ -136,10 +132,10 @@ def activations(model: Any) -> int:
     )
 
 
-def _class_names(value: Any) -> Iterator[str]:
+def class_names(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         yield value.get("class_name", "")
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from _class_names(item)
+            yield from class_names(item)

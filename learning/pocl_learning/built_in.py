@@ -39,7 +39,8 @@ def _cnn() -> list[Layer]:
 
 def _cifar_cnn() -> list[Layer]:
     """The PoCL paper's model."""
-    norm: Layer = ("BatchNormalization", {})
+    # With Keras's 0.99, the statistics would lag by hundreds of steps, and so by many rounds.
+    norm: Layer = ("BatchNormalization", {"momentum": 0.9})
     blocks = [[_conv(filters), norm, _conv(filters), norm, _POOL] for filters in (32, 64, 128)]
     return [*(layer for block in blocks for layer in block), _FLATTEN, ("Dropout", {"rate": 0.5})]
 
@@ -97,4 +98,9 @@ def _architecture(name: str, schema: Schema) -> dict[str, Any]:
         for at, (kind, config) in enumerate(layers)
     ]
     config = {"name": name.replace("-", "_"), "layers": entries}
-    return {"module": "keras", "class_name": "Sequential", "config": config}
+    return {
+        "module": "keras",
+        "class_name": "Sequential",
+        "config": config,
+        "build_config": {"input_shape": [None, *shape]},
+    }

@@ -69,6 +69,8 @@ def _try_out(blueprint: Blueprint, core: Any, embeds: bool) -> None:
 def read_config(path: Path) -> dict[str, Any]:
     config: dict[str, Any] = _tidy(read_member(path, "config.json"), 0)
     allowed.check_architecture(config)
+    if "InputLayer" not in architecture.class_names(config):
+        raise BadInput("the model was saved before it had weights; begin it with a keras.Input")
     return config
 
 

@@ -51,7 +51,7 @@ class Learner:
         self._model = Model(blueprint)
         self._variables = self._model.variables
         self._trained = trained_positions(self._model)
-        self._stack = training.stack if self._backend.STACKS else 1
+        self._stack = training.stack if self._backend.stacks(self._model.convolves) else 1
         self._label_dtype = "int32" if self._schema.classes else "float32"
         self._tracing = threading.Lock()
         self._epoch: Epoch | None = None
@@ -78,14 +78,14 @@ class Learner:
         self, starts: Sequence[Weights], data: Tree, validation: Records, seed: int
     ) -> Iterator[Trained]:
         random = np.random.default_rng(seed % 2**64)
-        seeds = [random.integers(2**31 - 1, size=2) // 2 for _ in self._model.seeds]
+        seeds = [random.integers(2**30, size=2) for _ in self._model.seeds]
         rows = [[*self._arrays(start), *seeds] for start in starts]
         if self._stack == 1:
             values = self._place(rows[0])
         else:
             rows += rows[:1] * (self._stack - len(rows))
             values = self._place([np.stack(column) for column in zip(*rows, strict=True)])
-        state, anchors = self._fresh(values, self._backend.zeros)
+        state, anchors = self._fresh(values, self._backend.zeros, self._stack)
 
         patience = self._training.patience if len(validation) else None
         bests = [_Best() for _ in starts]
@@ -104,13 +104,12 @@ class Learner:
             )
 
     def _fresh(
-        self, values: list[Tensor], zeros: Callable[[tuple[int, ...]], Tensor]
+        self, values: list[Tensor], zeros: Callable[[tuple[int, ...]], Tensor], stack: int = 1
     ) -> tuple[State, list[Tensor]]:
         trained = [values[at] for at in self._trained]
         count = OPTIMIZERS[self._training.optimizer].moments
         moments = [[zeros(tuple(value.shape))] * count for value in trained]
-        stacked = len(values[0].shape) - len(next(iter(self._variables.values())).shape)
-        state = State(values, moments, zeros((self._stack,) * stacked))
+        state = State(values, moments, zeros(() if stack == 1 else (stack,)))
         return state, trained if self._training.proximal else []
 
     def _shuffle(self, count: int, random: np.random.Generator) -> tuple[Array, Array]:

@@ -32,8 +32,8 @@ _loading = threading.Lock()
 
 
 class Backend(Protocol):
-    STACKS: bool
-    """Whether an epoch can run on states stacked along a new first axis."""
+    def stacks(self, convolves: bool) -> bool:
+        """Whether an epoch can run, and gains from running, on states stacked on a first axis."""
 
     def place(self, array: Array, dtype: str) -> Tensor:
         """Copy an array to the device."""

@@ -21,10 +21,14 @@ os.environ["XLA_FLAGS"] = (
 import jax
 import jax.numpy as jnp
 
-STACKS = True
 _ON_CPU = jax.default_backend() == "cpu"
 _PIECE_STEPS = 512
 _PIECE_BYTES = 64 << 20
+
+
+def stacks(convolves: bool) -> bool:
+    # Stacking makes a convolution a grouped one, which XLA runs very slowly on the CPU.
+    return not (convolves and _ON_CPU)
 
 
 def place(array: Array, dtype: str) -> Tensor:

@@ -19,7 +19,6 @@ import tensorflow as tf
 
 from pocl_learning.backend import cpu_layers
 
-STACKS = False
 _ON_GPU = bool(tf.config.list_physical_devices("GPU"))
 # It runs a graph on the calling thread, so miners on different threads never queue for a pool.
 _EXECUTOR = "" if _ON_GPU else "SINGLE_THREADED_EXECUTOR"
@@ -35,6 +34,10 @@ except RuntimeError:
     )
 if _ON_GPU:
     tf.config.experimental.enable_op_determinism()
+
+
+def stacks(convolves: bool) -> bool:
+    return False
 
 
 def place(array: Array, dtype: str) -> Tensor:
@@ -66,29 +69,35 @@ def gradient(
 
 def compile_epoch(step: Step, example: Tree, stack: int, convolves: bool) -> Epoch:
     state, constants, (x, y, share) = tf.nest.map_structure(_spec, example)
+    data = _any_count(x), _any_count(y)
+    row = tf.TensorSpec(share.shape, "int32")
+
+    def advance(state: Tree, constants: Tree, data: Tree, row: Tensor, share: Tensor) -> Tree:
+        after = step(state, constants, (*(tf.gather(part, row) for part in data), share))
+        return tf.nest.map_structure(lambda new, old: tf.ensure_shape(new, old.shape), after, state)
 
     if convolves and not _ON_GPU:
-        # TensorFlow puts oneDNN's kernels into a called function, but not into a loop's body.
-        step = tf.function(step, autograph=False, experimental_attributes={"_noinline": True})
+        # TensorFlow leaves oneDNN's convolutions out of a loop's body, which costs far more than
+        # a call for each batch does.
+        traced = _trace(advance, state, constants, data, row, share)
+
+        def by_batch(state: Tree, constants: Tree, data: Tree, order: Array, shares: Array) -> Tree:
+            for batch in zip(order, shares, strict=True):
+                state = traced(state, constants, data, *batch)
+            return state
+
+        return by_batch
 
     def epoch(state: Tree, constants: Tree, data: Tree, order: Tensor, shares: Tensor) -> Tree:
-        def advance(at: Tensor, state: Tree) -> Tree:
-            batch = (*(tf.gather(part, order[at]) for part in data), shares[at])
-            shaped = tf.nest.map_structure(
-                lambda new, old: tf.ensure_shape(new, old.shape),
-                step(state, constants, batch),
-                state,
-            )
-            return at + 1, shaped
+        return tf.while_loop(
+            lambda at, _: at < tf.shape(order)[0],
+            lambda at, state: (at + 1, advance(state, constants, data, order[at], shares[at])),
+            (0, state),
+            parallel_iterations=1,
+        )[1]
 
-        steps = tf.shape(order)[0]
-        return tf.while_loop(lambda at, _: at < steps, advance, (0, state), parallel_iterations=1)[
-            1
-        ]
-
-    rows = (None, *share.shape)
-    plan = tf.TensorSpec(rows, "int32"), tf.TensorSpec(rows, share.dtype)
-    return _trace(epoch, state, constants, (_any_count(x), _any_count(y)), *plan)
+    plan = [tf.TensorSpec((None, *part.shape), part.dtype) for part in (row, share)]
+    return _trace(epoch, state, constants, data, *plan)
 
 
 def compile_forward(
@@ -119,6 +128,8 @@ def _trace(function: Callable[..., Tree], *specs: Tree) -> Callable[..., Tree]:
 
     with tf.experimental.function_executor_type(_EXECUTOR):
         traced = tf.function(flat, autograph=False).get_concrete_function(*tf.nest.flatten(specs))
+    # The lone executor holds a pool's thread while a nested call waits for one, and so can deadlock.
+    executor = "" if _has_nested_call(traced.graph.as_graph_def()) else _EXECUTOR
 
     def run(*arguments: Tree) -> Tree:
         tensors = [
@@ -126,7 +137,7 @@ def _trace(function: Callable[..., Tree], *specs: Tree) -> Callable[..., Tree]:
             for leaf in tf.nest.flatten(arguments)
         ]
         try:
-            with tf.experimental.function_executor_type(_EXECUTOR):
+            with tf.experimental.function_executor_type(executor):
                 # The public call spends longer on matching its arguments than a small model takes.
                 return traced._call_flat(tensors, traced.captured_inputs)
         except tf.errors.InvalidArgumentError as error:
@@ -135,6 +146,11 @@ def _trace(function: Callable[..., Tree], *specs: Tree) -> Callable[..., Tree]:
             raise BadInput(f"the records do not fit the model: {cause:.200}") from error
 
     return run
+
+
+def _has_nested_call(graph: Any) -> bool:
+    bodies = [graph.node, *(function.node_def for function in graph.library.function)]
+    return any(node.op.endswith("PartitionedCall") for body in bodies for node in body)
 
 
 def _spec(array: Array) -> Any:
