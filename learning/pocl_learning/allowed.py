@@ -11,7 +11,7 @@ from pocl_learning.errors import BadInput
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
 MAX_LAYERS = 2_000
-MAX_TENSORS = 9_999
+MAX_TENSORS = 4_096
 MAX_PARAMETERS = 500_000_000
 MAX_ACTIVATIONS = 250_000_000
 """The values that all layers together put out for one record."""

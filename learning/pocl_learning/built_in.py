@@ -60,7 +60,7 @@ MODELS: dict[str, Callable[[], list[Layer]]] = {
 
 def draft(name: str, schema: Schema, seed: int) -> tuple[Blueprint, Weights]:
     blueprint = Blueprint(
-        architecture=_architecture(name, schema),
+        architecture=configuration(name, schema),
         schema=schema,
         outputs="logits" if schema.classes else "scaled",
     )
@@ -78,7 +78,7 @@ def _first_value(variable: Any, random: np.random.Generator) -> Array:
     return random.uniform(-glorot, glorot, shape).astype(np.float32)
 
 
-def _architecture(name: str, schema: Schema) -> dict[str, Any]:
+def configuration(name: str, schema: Schema) -> dict[str, Any]:
     body = MODELS[name]()
     shape = one_hot_shape(schema)
     if pools := body.count(_POOL):

@@ -12,6 +12,7 @@ import numpy as np
 from pocl_learning import architecture, backend, scores
 from pocl_learning.backend import Epoch, Tensor, Tree
 from pocl_learning.blueprint import Blueprint
+from pocl_learning.clipping import update_norms
 from pocl_learning.errors import BadInput
 from pocl_learning.model import Model
 from pocl_learning.optimizers import OPTIMIZERS
@@ -22,7 +23,6 @@ from pocl_learning.training import Training
 
 _CACHED_VALUES = 1 << 23
 """Records are predicted in pieces whose activations add up to about this."""
-_LARGEST_WEIGHT = 1e6
 
 
 class Trained(NamedTuple):
@@ -137,7 +137,7 @@ class Learner:
             key: start[key] if role_of(key) == "frozen" else array
             for key, array in zip(self._variables, self._backend.fetch(values), strict=True)
         }
-        diverged = not all(_usable(key, tensor) for key, tensor in weights.items())
+        diverged = not _usable(weights, start)
         if diverged:
             weights, values, best = dict(start), self._place(self._arrays(start)), _Best()
         if not len(validation):
@@ -220,6 +220,9 @@ def _blank(shape: Sequence[int], dtype: str = "float32") -> Array:
     return np.broadcast_to(np.zeros((), dtype), tuple(shape))
 
 
-def _usable(key: str, tensor: Array) -> bool:
-    limit = _LARGEST_WEIGHT if role_of(key) == "trained" else math.inf
-    return bool(-limit < tensor.min(initial=0) and tensor.max(initial=0) < limit)
+def _usable(weights: Weights, start: Weights) -> bool:
+    """Whether the update is finite, and small enough to be declared."""
+    try:
+        return max(update_norms(weights, start)) < 2**63
+    except BadInput:
+        return False

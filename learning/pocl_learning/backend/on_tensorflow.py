@@ -128,7 +128,7 @@ def _trace(function: Callable[..., Tree], *specs: Tree) -> Callable[..., Tree]:
 
     with tf.experimental.function_executor_type(_EXECUTOR):
         traced = tf.function(flat, autograph=False).get_concrete_function(*tf.nest.flatten(specs))
-    # The lone executor holds a pool's thread while a nested call waits for one, and so can deadlock.
+    # That executor can deadlock on a nested call: it holds the thread that the call waits for.
     executor = "" if _has_nested_call(traced.graph.as_graph_def()) else _EXECUTOR
 
     def run(*arguments: Tree) -> Tree:

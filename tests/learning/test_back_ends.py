@@ -1,0 +1,61 @@
+"""What only a fresh process can show."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+TRAIN = """
+import hashlib, os, sys
+if sys.argv[1] == "one":
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+from learning_cases import pixels, sample, train_once
+from pocl_learning import export, tensors
+from pocl_learning.blueprint import draft
+from pocl_learning.learner import Learner
+from pocl_learning.training import Training
+assert not {"keras", "tensorflow", "jax"} & set(sys.modules)
+schema = pixels((20, 20))
+blueprint, start = draft("cnn", schema, 0)
+weights = train_once(Learner(blueprint, Training()), start, sample(schema, 64))
+print(hashlib.sha256(blueprint.dump() + tensors.dump(weights)).hexdigest())
+assert "pandas" not in sys.modules
+import pandas
+"""
+
+
+def python(*arguments, back_end):
+    # This process's back end has set these, and the child must manage without.
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TF_", "XLA_"))}
+    return subprocess.run(
+        [sys.executable, *arguments],
+        cwd=HERE,
+        env={**inherited, "KERAS_BACKEND": back_end},
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=300,
+    )
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux's CPU affinity")
+def test_a_process_is_quiet_and_its_result_does_not_depend_on_its_cores():
+    one, every = (python("-c", TRAIN, cores, back_end="tensorflow") for cores in ("one", "all"))
+    assert (one.stderr, every.stderr) == ("", "")
+    assert len(one.stdout.strip()) == 64
+    assert one.stdout == every.stdout
+
+
+def test_the_learner_keeps_its_promises_on_jax():
+    chosen = "other_starts or threads or new_trace or arithmetic or adam or faster or dropout"
+    options = "-q", "-p", "no:cacheprovider", "-k", chosen
+    result = python("-m", "pytest", "test_learner.py", *options, back_end="jax")
+    assert result.returncode == 0, result.stdout
+
+
+def test_an_unknown_back_end_is_refused():
+    result = python("-c", "from pocl_learning import backend; backend.load()", back_end="torch")
+    assert "set it to tensorflow or jax" in result.stderr
