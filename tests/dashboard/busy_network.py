@@ -1,8 +1,11 @@
 """A network with something to show on every page: real calls and contracts, made-up figures."""
 
+import csv
+import io
 import itertools
 import math
 import random
+import re
 import time
 
 import flask
@@ -148,3 +151,27 @@ def list_pages(ledger):
         "search": f"/search?q={transfer[:8]}",
         "governance": "/governance",
     }
+
+
+class Operator:
+    """Uses the dashboard as a browser without scripts would."""
+
+    def __init__(self, ledger, folder, tools=None):
+        self.artifacts = ArtifactFolder(folder)
+        self.app = create_app(ledger, folder, tools)
+        self.client = self.app.test_client()
+        self.get = self.client.get
+
+    def log_in(self):
+        assert self.client.post("/login", data={"password": PASSWORD}).status_code == 303
+        self.token = re.search(r'name="token" value="(.*?)"', self.get("/tasks").text)[1]
+        return self
+
+    def post(self, path, data=(), **options):
+        data = {"token": self.token, **dict(data)}
+        return self.client.post(path, data=data, follow_redirects=True, **options)
+
+    def table(self, path, name):
+        response = self.get(f"{path}{'&' if '?' in path else '?'}csv={name}")
+        assert response.mimetype == "text/csv", response.text
+        return list(csv.DictReader(io.StringIO(response.text)))

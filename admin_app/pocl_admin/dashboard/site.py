@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 import flask
 from flask import request
 from flask.typing import ResponseReturnValue
+from markupsafe import Markup
 from werkzeug.exceptions import HTTPException
 
 from pocl_admin.dashboard.desk import Desk, is_refresh
@@ -23,7 +24,7 @@ from pocl_admin.report.spreadsheets import write_csv
 from pocl_chaincode.encoding import sha256
 from pocl_ledger.errors import Forbidden, NotFound, Unavailable
 
-ROWS = 50
+ROWS = 25
 """Of a table, on one page."""
 
 _WAIT_SECONDS = 3.0
@@ -68,7 +69,7 @@ class Site:
         number = request.args.get(table.name, 1, type=int)
         return max(0, min(number - 1, (table.size - 1) // ROWS)) * ROWS
 
-    def pager(self, table: Table) -> str:
+    def pager(self, table: Table) -> Markup:
         now, last = self.start(table) // ROWS + 1, -(-table.size // ROWS)
         steps = {"First": 1, "Previous": now - 1, "Next": now + 1, "Last": last}
         links = {
@@ -78,11 +79,11 @@ class Site:
         }
         return self._widget("pager", links)
 
-    def draw(self, cell: Cell) -> str:
+    def draw(self, cell: Cell) -> Markup:
         return self._widget(cell.tone, cell, self)
 
-    def _widget(self, name: str, *arguments: object) -> str:
-        markup: str = getattr(templates.get_template("widgets.html").module, name)(*arguments)
+    def _widget(self, name: str, *arguments: object) -> Markup:
+        markup: Markup = getattr(templates.get_template("widgets.html").module, name)(*arguments)
         return markup
 
 

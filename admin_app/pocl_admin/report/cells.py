@@ -83,9 +83,10 @@ def money(millionths: int, most: int = 0) -> Cell:
     return Cell("number", f"{exact:,.3f}", exact, share=share)
 
 
-def exact_money(millionths: int) -> Cell:
-    whole, _, part = show_money(millionths).partition(".")
-    return Cell("number", f"{int(whole):,}.{part:0<2}", show_money(millionths))
+def exact_money(millionths: int, most: int = 0) -> Cell:
+    whole, part = divmod(millionths, MONEY)
+    share = millionths / most if most else None
+    return Cell("number", f"{whole:,}.{part:06d}", show_money(millionths), share=share)
 
 
 def figure(value: float | None) -> Cell:

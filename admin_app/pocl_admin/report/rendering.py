@@ -7,6 +7,7 @@ from urllib.parse import quote
 import jinja2
 import msgspec
 
+from pocl_admin.report.markup import draw_cell, draw_columns
 from pocl_admin.report.parts import Plot, Table
 from pocl_admin.report.spreadsheets import write_csv
 
@@ -34,7 +35,9 @@ templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    optimized=False,
 )
+templates.globals.update(cell=draw_cell, draw_columns=draw_columns)
 templates.filters["kind"] = lambda value: type(value).__name__
 templates.filters["csv_address"] = _csv_address
 templates.policies["json.dumps_function"] = lambda value: msgspec.json.encode(value).decode()

@@ -28,7 +28,7 @@ def blocks(desk: Desk) -> Page:
         keys = [ROUND.key(number) for number in range(last, 0, -1)[start:stop]]
         return [_block_row(r) for r in reversed(ROUND.rows(desk.ledger.read(keys)).values())]
 
-    columns = ["block", "task", "round", "settled", "winners", "transfers", "amount", "rewards"]
+    columns = ["block", "task", "round", "transfers", "amount", "rewards", "winners", "settled"]
     table = Table("blocks", "Blocks", columns, last, read, "No round has been played yet.")
     return Page("Ledger", "Ledger", [table], tabs=ledger_tabs("blocks"))
 
@@ -38,11 +38,11 @@ def _block_row(round: Round) -> Row:
         cells.block(round.block),
         cells.task(round.task),
         cells.count(round.number),
-        cells.badge("open", "busy") if round.settled is None else cells.moment(round.settled),
-        cells.members(in_order(round.seats), 5),
         cells.count(round.transfers),
         cells.exact_money(round.amount),
         cells.money(sum(round.rewards.values())),
+        cells.members(in_order(round.seats), 5),
+        cells.badge("open", "busy") if round.settled is None else cells.moment(round.settled),
     ]
 
 
@@ -99,6 +99,7 @@ def block(desk: Desk, number: int) -> Page:
                 cells.exact_money(round.rewards.get(name, 0)),
             ],
             empty=later if is_open else "Nobody won a seat.",
+            look="half",
         ),
         Table(
             "transfers",
@@ -107,6 +108,7 @@ def block(desk: Desk, number: int) -> Page:
             round.transfers,
             read,
             later if is_open else "This block has none.",
+            look="half",
         ),
     ]
     neighbours = {"Previous": number - 1, "Next": number + 1}

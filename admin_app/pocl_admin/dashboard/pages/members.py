@@ -30,8 +30,7 @@ def miners(desk: Desk) -> Page:
 
 def tracks(desk: Desk) -> Page:
     def parts(story: Story) -> list[Part]:
-        timeline, members, *rest = track_views.everything(desk.ledger, story)
-        return [timeline, members, learning.models(story), *rest]
+        return [*track_views.everything(desk.ledger, story), learning.models(story)]
 
     return _of_task(desk, "tracks", parts)
 

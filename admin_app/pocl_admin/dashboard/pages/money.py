@@ -35,12 +35,13 @@ def wallets(desk: Desk) -> Page:
         "In wallets": cells.exact_money(supply.balances),
         "Reserved for the pool": cells.exact_money(supply.reserved),
     }
+    most = max(balances.values(), default=0)
     table = Table.of(
         "wallets",
         "Wallets",
         ["wallet", "balance"],
         sorted(balances, key=lambda name: -balances[name]),
-        lambda name: [cells.member(name), cells.exact_money(balances[name])],
+        lambda name: [cells.member(name), cells.exact_money(balances[name], most)],
         empty="No wallet has had money yet.",
     )
     return Page(

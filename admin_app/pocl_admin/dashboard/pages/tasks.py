@@ -11,9 +11,9 @@ from pocl_admin.report.names import in_order
 from pocl_admin.report.parts import Facts, Row, Table
 from pocl_admin.report.views import learning, tracks
 from pocl_chaincode.records import Link
-from pocl_chaincode.tables import HEAD, LINK, MAKER, PROGRESS, TASK
+from pocl_chaincode.tables import DIRECTORY, HEAD, LINK, MAKER, PROGRESS, TASK
 from pocl_ledger.errors import NotFound
-from pocl_ledger.lineages import read_lineage
+from pocl_ledger.lineages import calculate_influence, read_lineage
 
 NO_SUBMITTING = MISSING.format("prepare a task", "pocl task submit")
 NO_EXPORTING = MISSING.format("make a .keras file", "pocl export")
@@ -75,6 +75,8 @@ def model(desk: Desk, weights: str) -> Page:
     link, *others = find_makers(desk, weights)
     lineage = read_lineage(desk.ledger, link.id)
     left_out = {name for step in lineage for name in step.left_out}
+    influence = calculate_influence(lineage)
+    outside = set(desk.ledger.need(DIRECTORY).miners) - {part.miner for part in influence}
     facts: dict[str, Value] = {
         "Hash": cells.code(weights),
         "Step": link.step,
@@ -88,6 +90,7 @@ def model(desk: Desk, weights: str) -> Page:
             "Made in": cells.link(f"round {link.round}", "contest", number=link.block, id=link.id),
             "From": cells.model(lineage[-2].model.weights),
             "Winners": cells.members(link.winners),
+            "Miners with no part in it": cells.members(in_order(outside)) if outside else "none",
             "Left out of a replay": cells.members(in_order(left_out)) if left_out else None,
         }
     if others:
@@ -101,7 +104,7 @@ def model(desk: Desk, weights: str) -> Page:
         )
     parts = [
         Facts("model", "Model", facts, "" if desk.tools else NO_EXPORTING),
-        tracks.influence(lineage),
+        tracks.influence(influence),
     ]
     above = [cells.link("Tasks", "tasks"), cells.task(link.task)]
     return Page("Tasks", f"Model {weights[:10]}", parts, above, actions=actions, live=False)

@@ -19,6 +19,7 @@ function plotTemplate() {
     hoverformat: ".4~g",
     ticklabelstandoff: 6,
     title: { standoff: 6, font: { size: 12 } },
+    ticks: "",
     fixedrange: matchMedia("(pointer: coarse)").matches,
   };
   const layout = {
@@ -29,7 +30,7 @@ function plotTemplate() {
     xaxis: axis,
     yaxis: axis,
     showlegend: false,
-    legend: { orientation: "h", x: 0, xref: "container", y: 1.01, yanchor: "bottom" },
+    legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" },
     hovermode: "closest",
     hoverlabel: { bgcolor: "var(--ink)", bordercolor: "var(--ink)", font: { color: "var(--card)" } },
     modebar: { bgcolor: "var(--card)", color: "var(--soft)", activecolor: "var(--accent)" },

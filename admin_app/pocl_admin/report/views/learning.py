@@ -39,9 +39,9 @@ def headline(story: Story) -> Stats:
         last = story.rounds[-1]
         values |= {"Miners": len(last.miners), "Tracks": len(last.tracks)}
         for track in by_size(last.tracks)[:1]:
-            where = ", largest track" if len(last.tracks) > 1 else ""
+            where = ", main track" if len(last.tracks) > 1 else ""
             for name, value in sorted(track.metrics.items())[:2]:
-                values[f"Test {title(name)}{where}"] = cells.metric(name, value)
+                values[title(name) + where] = cells.metric(name, value)
         values["Median round"] = cells.duration(median(map(seconds, story.rounds)))
     return Stats("headline", values)
 

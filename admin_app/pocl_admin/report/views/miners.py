@@ -95,29 +95,28 @@ def winners(story: Story) -> Plot:
 
 
 def incidents(story: Story, only: str | None = None) -> Table:
-    def row(found: tuple[Round, Incident]) -> Row:
-        round, incident = found
+    """What befell a miner on several tracks of one round is one row."""
+    found: dict[tuple[int, int, str, str, str], list[Incident]] = {}
+    for recap in reversed(story.recaps):
+        for each in recap.incidents:
+            if only in (None, each.miner):
+                key = recap.round.number, recap.round.block, each.miner, each.what, each.reason
+                found.setdefault(key, []).append(each)
+
+    def row(key: tuple[int, int, str, str, str]) -> Row:
+        number, block, miner, _, reason = key
+        contests = (each.contest for each in found[key])
         return [
-            cells.link(round.number, "contest", number=round.block, id=incident.contest),
-            cells.member(incident.miner) if incident.miner else None,
-            incident_badge(incident),
-            incident.reason,
+            cells.block(block, number),
+            cells.member(miner) if miner else None,
+            incident_badge(found[key][0]),
+            reason,
+            cells.several((cells.short(id, "contest", number=block, id=id) for id in contests), 1),
         ]
 
-    return Table.of(
-        "incidents",
-        "Disqualifications and absences",
-        ["round", "member", "what", "reason"],
-        (
-            (recap.round, incident)
-            for recap in reversed(story.recaps)
-            for incident in recap.incidents
-            if only in (None, incident.miner)
-        ),
-        row,
-        empty="None so far.",
-        look="cards",
-    )
+    columns = ["round", "member", "what", "reason", "contests"]
+    title = "Disqualifications and absences"
+    return Table.of("incidents", title, columns, found, row, empty="None so far.", look="cards")
 
 
 def incident_badge(incident: Incident) -> cells.Cell:

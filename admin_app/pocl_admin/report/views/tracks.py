@@ -9,10 +9,10 @@ from pocl_admin.report.history import Story
 from pocl_admin.report.names import in_order, name_some
 from pocl_admin.report.parts import Part, Plot, Row, Table
 from pocl_admin.report.strands import Strand, by_size
-from pocl_chaincode.records import Link, Round, StandingRule, Track
+from pocl_chaincode.records import Round, StandingRule, Track
 from pocl_chaincode.tables import LINK, RULES
 from pocl_ledger.ledger import Ledger
-from pocl_ledger.lineages import Influence, calculate_influence, show_steps
+from pocl_ledger.lineages import Influence, show_steps
 
 _MOST_TRACKS = 60
 _MOST_COLUMNS = 200
@@ -133,7 +133,7 @@ def _spans(strand: Strand) -> Iterator[tuple[int, int, Track]]:
 
 
 def _bars(strand: Strand, row: int) -> plots.Trace:
-    spans = list(_spans(strand))
+    spans, paint = list(_spans(strand)), plots.colour(strand.colour)
     return {
         "type": "bar",
         "orientation": "h",
@@ -147,16 +147,16 @@ def _bars(strand: Strand, row: int) -> plots.Trace:
             for *_, track in spans
         ],
         "textposition": "inside",
-        "insidetextanchor": "middle",
+        "insidetextanchor": "end",
         "textangle": 0,
-        "textfont": {"color": "var(--card)", "size": 11},
+        "textfont": {"color": "var(--ink)", "size": 11},
         "hovertext": [
             f"rounds {first} to {last}<br>primary: {plots.text(name_some(track.primaries, 10))}"
             f"<br>background: {plots.text(name_some(_background(track), 10)) or 'none'}"
             for first, last, track in spans
         ],
         "hoverinfo": "text",
-        "marker": {"color": plots.colour(strand.colour), "line": {"color": "var(--card)"}},
+        "marker": {"color": paint, "opacity": 0.3, "line": {"color": paint, "width": 1.5}},
         "showlegend": False,
     }
 
@@ -224,7 +224,7 @@ def rules(ledger: Ledger, story: Story, only: str | None = None) -> Table:
         ),
         row,
         empty="No rule stands.",
-        note="Those that stand now. A revoked rule is not listed.",
+        note="A revoked rule is not listed.",
     )
 
 
@@ -250,12 +250,10 @@ def changes(story: Story) -> Table:
             change[3],
         ],
         empty="No miner has changed its track.",
-        look="cards",
     )
 
 
-def influence(lineage: Sequence[Link]) -> Table:
-    parts = calculate_influence(lineage)
+def influence(parts: Sequence[Influence]) -> Table:
     place = {name: at for at, name in enumerate(in_order({part.miner for part in parts}))}
     most = max((len(part.wins) for part in parts), default=0)
 

@@ -1,0 +1,56 @@
+import io
+import zipfile
+
+import pytest
+from busy_network import Operator
+
+from pocl import dashboard_tools
+from pocl_chaincode.tables import TASK
+
+FORM = {"name": "new", "task.model": "mlp", "data.source": "digits", "task.rounds": "7"}
+
+
+@pytest.fixture
+def operator(network, tmp_path):
+    return Operator(network.ledger, tmp_path / "artifacts", dashboard_tools.find_tools()).log_in()
+
+
+def upload(name, rows=80):
+    lines = ["size,ill", *(f"{n},{'yes' if n % 2 else 'no'}" for n in range(rows))]
+    file = io.BytesIO("\n".join(lines).encode()), name
+    return {"data.source": "", "data.source.file": file}
+
+
+def test_the_form_offers_what_is_built_in():
+    from pocl_learning.built_in import MODELS
+    from pocl_learning.data.built_in import BUILT_IN
+    from pocl_learning.methods import METHODS
+
+    assert list(dashboard_tools.CHOICES.values()) == [tuple(MODELS), BUILT_IN, tuple(METHODS)]
+
+
+@pytest.mark.parametrize("field", ["task.model", "data.source"])
+def test_text_from_the_browser_is_never_a_path(network, operator, tmp_path, field):
+    (tmp_path / "local.csv").write_bytes(upload("")["data.source.file"][0].read())
+    response = operator.post("/new-task", FORM | {field: str(tmp_path / "local.csv")})
+    assert (response.status_code, "must be an upload, or one of" in response.text) == (400, True)
+    assert network.ledger.get(TASK, "new") is None
+
+
+def test_a_bad_form_comes_back_filled_in_with_the_reason(operator):
+    text = operator.post("/new-task", FORM | {"task.epochs": "0"}).text
+    assert "task.epochs" in text.partition('role="alert">')[2].partition("<")[0]
+    assert 'name="task.rounds" value="7"' in text
+    assert "ends in .csv" in operator.post("/new-task", FORM | upload("runs.h5")).text
+    assert "already is a task" in operator.post("/new-task", FORM | {"name": "digits"}).text
+
+
+def test_an_upload_becomes_a_task_and_its_model_a_keras_file(network, operator):
+    form = FORM | upload("../../Clinic.CSV") | {"data.label": "ill"}
+    assert "Task new is in the queue" in operator.post("/new-task", form).text
+    task = network.ledger.need(TASK, "new")
+    assert (task.rounds, task.judging, task.data, task.test_set) == (7, "models", None, None)
+    file = operator.get(f"/models/{task.weights}/keras")
+    assert {"config.json", "model.weights.h5"} <= {
+        *zipfile.ZipFile(io.BytesIO(file.data)).namelist()
+    }
