@@ -15,7 +15,7 @@ x-confined: &confined
   labels: &labels {pocl: ""}
   logging: {driver: json-file, options: {max-size: 20m, max-file: "3"}}
 
-x-check: &check {interval: 3s, timeout: 10s, retries: 5, start_period: 2m}
+x-check: &check {interval: 10s, timeout: 20s, retries: 3, start_period: 3m}
 
 x-prepared: &prepared
   prepare: {condition: service_completed_successfully}
@@ -29,7 +29,8 @@ x-fabric: &fabric
   environment:
     FABRIC_CFG_PATH: /node
     GOGC: "300"
-    FABRIC_LOGGING_SPEC: info:grpc,endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator=warn:orderer.common.broadcast=error
+    FABRIC_LOGGING_FORMAT: "%{time:2006-01-02 15:04:05.000} %{level} [%{module}] %{message}"
+    FABRIC_LOGGING_SPEC: info:endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator=warn:grpc,orderer.common.broadcast=error
   healthcheck:
     <<: *check
     # The images hold no HTTP client.
@@ -73,9 +74,7 @@ x-admin: &admin
   depends_on:
     deploy: {condition: service_completed_successfully}
 
-x-admins: &admins
-  org1-admin: {condition: service_healthy}
-  org2-admin: {condition: service_healthy}
+x-admins: &admins [org1-admin, org2-admin]
 
 x-miner: &miner
   <<: *service
@@ -142,12 +141,7 @@ services:
     build: *ledger-image
     command: [python, -m, pocl_network.compose, deploy]
     volumes: [deploy:/node]
-    depends_on:
-      org1-orderer1: {condition: service_healthy}
-      org1-peer: {condition: service_healthy}
-      org2-peer: {condition: service_healthy}
-      org1-chaincode: {condition: service_healthy}
-      org2-chaincode: {condition: service_healthy}
+    depends_on: [org1-orderer1, org1-peer, org2-peer, org1-chaincode, org2-chaincode]
 
   org1-admin:
     <<: *admin

@@ -12,10 +12,10 @@ from pocl_network.plan import Node, Plan
 from pocl_network.processes import Command, Processes
 
 # Left at `info`, these write several lines for each read and each transaction.
-_CHATTY = "grpc,endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator"
+_CHATTY = "endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator"
 TUNING = {
     "GOGC": "300",
-    "FABRIC_LOGGING_SPEC": f"info:{_CHATTY}=warn:orderer.common.broadcast=error",
+    "FABRIC_LOGGING_SPEC": f"info:{_CHATTY}=warn:grpc,orderer.common.broadcast=error",
     "FABRIC_LOGGING_FORMAT": "%{time:2006-01-02 15:04:05.000} %{level} [%{module}] %{message}",
 }
 

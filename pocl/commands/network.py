@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from pocl.tasks import Prepared
 
 FIRST_TASK = "digits"
-_FIRST_ROUNDS = 20
 
 _names = click.argument("names", metavar="[NAME]...", nargs=-1)
 
@@ -170,8 +169,9 @@ def reset(yes: bool) -> None:
         clear_home(home)
     else:
         remove_network(home)
-    with suppress(OSError):
-        home.rmdir()
+    for empty in (*home.iterdir(), home):
+        with suppress(OSError):
+            empty.rmdir()
 
 
 @command.command("first-task", hidden=True)
@@ -251,7 +251,7 @@ def _start(network: Network) -> None:
 def _draft(miners: Sequence[str]) -> "Prepared":
     from pocl.tasks import TaskFile, TaskSection, prepare_task
 
-    file = TaskFile(task=TaskSection(rounds=_FIRST_ROUNDS))
+    file = TaskFile(task=TaskSection(rounds=20, epochs=3, learning_rate=0.003))
     document = Document("the first task", Path.cwd())
     return prepare_task(file, document, FIRST_TASK, dict.fromkeys(miners, 1.0))
 

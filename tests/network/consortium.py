@@ -5,8 +5,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 
 class Terminal:
     def __init__(self, folder, prefix=(), **environment):
@@ -44,7 +42,7 @@ def walk_through(terminal, restart):
     assert "settled" in terminal.pocl("round start --wait")
     supply = terminal.json("ledger supply")
     assert supply["settled"] > 0
-    assert supply["issued"] == pytest.approx(supply["balances"] + supply["reserved"], abs=1e-6)
+    assert supply["issued"] == supply["balances"] + supply["reserved"]
     assert "m1 | " in terminal.pocl("network logs m1")
     restart()
     assert terminal.json("ledger supply") == supply

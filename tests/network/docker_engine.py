@@ -1,6 +1,7 @@
 """A Docker engine of the tests' own, and stand-ins for the images that it cannot pull."""
 
 import importlib.metadata
+import importlib.util
 import io
 import os
 import re
@@ -84,7 +85,10 @@ def import_python_image(url):
     for distribution in _required():
         for file in distribution.files:
             if file.parts[0] != ".." and file.suffix not in (".h", ".inc"):
-                files[f"{library}/site-packages/{file}"] = Path(file.locate())
+                # A read-only container would compile all of TensorFlow at every start.
+                compiled = [importlib.util.cache_from_source(file)] if file.suffix == ".py" else []
+                for name in (file, *compiled):
+                    files[f"{library}/site-packages/{name}"] = Path(distribution.locate_file(name))
     files |= {f"fabric/{name}": programs.folder() / name for name in programs.PROGRAMS}
     # pip reads 0 here as "without isolation".
     offline = "ENV PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0 POCL_FABRIC_BIN=/fabric"
@@ -94,7 +98,7 @@ def import_python_image(url):
 def _required():
     """The distributions that the requirements files lead to, and no others."""
     texts = ((ROOT / f"requirements/{name}.txt").read_text() for name in ("ledger", "learning"))
-    waiting = ["pip", "setuptools", *re.findall(r"^\w.*", "\n".join(texts), re.MULTILINE)]
+    waiting = ["pip", "setuptools", *re.findall(r"^\w[^#\n]*", "\n".join(texts), re.MULTILINE)]
     found = {}
     while waiting:
         requirement = Requirement(waiting.pop())
@@ -116,22 +120,22 @@ def _import(url, name, files, *changes):
             files[path[1:] if system else f"usr/lib/{Path(path).name}"] = Path(path)
     options = [f"--change={each}" for each in ("ENV PATH=/usr/local/bin:/bin", *changes)]
     words = ["docker", "--host", url, "import", *options, "-", name]
-    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as importer:
-        with tarfile.open(
-            fileobj=importer.stdin, mode="w|", bufsize=1 << 16, dereference=True
-        ) as tar:
-            folders = {parent for place in files for parent in Path(place).parents[:-1]}
-            for folder in sorted({*folders, Path("tmp"), Path("etc")}):
-                member = tarfile.TarInfo(str(folder))
-                member.type, member.mode = (
-                    tarfile.DIRTYPE,
-                    0o1777 if folder == Path("tmp") else 0o755,
-                )
-                tar.addfile(member)
-            users = b"root:x:0:0::/root:/bin/sh\n"
-            member = tarfile.TarInfo("etc/passwd")
-            member.size = len(users)
-            tar.addfile(member, io.BytesIO(users))
-            for place, file in files.items():
-                tar.add(file, place)
+    with (
+        subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as importer,
+        tarfile.open(fileobj=importer.stdin, mode="w|", bufsize=1 << 16, dereference=True) as tar,
+    ):
+        folders = {parent for place in files for parent in Path(place).parents[:-1]}
+        for folder in sorted({*folders, Path("tmp"), Path("etc")}):
+            member = tarfile.TarInfo(str(folder))
+            member.type, member.mode = (
+                tarfile.DIRTYPE,
+                0o1777 if folder == Path("tmp") else 0o755,
+            )
+            tar.addfile(member)
+        users = b"root:x:0:0::/root:/bin/sh\n"
+        member = tarfile.TarInfo("etc/passwd")
+        member.size = len(users)
+        tar.addfile(member, io.BytesIO(users))
+        for place, file in files.items():
+            tar.add(file, place)
     assert importer.returncode == 0

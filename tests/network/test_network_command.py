@@ -1,0 +1,199 @@
+import itertools
+import os
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from click.testing import CliRunner
+
+from consortium import Terminal, walk_through
+from pocl.cli import main
+from pocl_chaincode.records import Role
+from pocl_chaincode.tables import MEMBER, NETWORK
+from pocl_ledger.embedded import EmbeddedLedger
+from pocl_ledger.home import Home
+from pocl_network import chaincode
+from pocl_network.description import Description
+from pocl_network.logs import merge_logs, read_log
+from pocl_network.network import Network, stop_network
+
+NO_WORKERS = "--set miners=0 --set aggregators=0 --port 0"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("POCL_HOME", raising=False)
+    yield tmp_path / ".pocl"
+    for pids in list(tmp_path.rglob("network/pids")):
+        stop_network(pids.parents[1])
+
+
+def pocl(line, status=0):
+    """In this process, which is quicker where nothing needs TensorFlow."""
+    result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def processes_in(folder):
+    found = psutil.process_iter(["cwd"])
+    return [each for each in found if (each.info["cwd"] or "").startswith(str(folder))]
+
+
+@pytest.mark.fabric
+def test_the_default_network_plays_rounds_and_keeps_them_through_a_restart(tmp_path, home):
+    terminal = Terminal(tmp_path)
+    greeting = terminal.pocl("network up --port 0")
+    assert Home.find(home).urls[0] in greeting
+    assert (home / "passwords/org1-admin").read_text() in greeting
+    assert list(terminal.states().values()) == ["running"] * 12
+
+    def restart():
+        terminal.pocl("network down")
+        assert not processes_in(home)
+        terminal.pocl("network up")
+
+    walk_through(terminal, restart)
+    terminal.pocl("network reset")
+    assert not processes_in(home)
+    assert not [file for file in home.rglob("*") if file.is_file()]
+
+
+def test_one_process_is_killed_and_started_by_name_without_fabric(home, monkeypatch):
+    monkeypatch.setenv("POCL_FABRIC_BIN", "nowhere")
+    pocl(f"network up --ledger embedded {NO_WORKERS}")
+    before = Network(home).status()
+    pocl("network down --kill org1-admin")
+    assert [node.state for node in Network(home).status()] == ["stopped", "running"]
+    assert "stopped" in pocl("network status", status=1)
+    assert "accepted" in pocl("wallet send wallet1 wallet2 1 --json")
+    pocl("network up --only org1-admin")
+    pocl("network up")
+    after = Network(home).status()
+    assert (after[0].pid != before[0].pid, after[1].pid == before[1].pid) == (True, True)
+    assert "org1-admin | " in pocl("network logs")
+    assert "choose from org1-admin, org2-admin" in pocl("network logs m9", status=2)
+    assert "choose from" in pocl("network down ../x", status=2)
+    assert "made with another `ledger`" in pocl("network up --ledger fabric", status=2)
+    (home / "notes.txt").write_text("mine")
+    pocl("network reset")
+    assert [file.name for file in home.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.fabric
+def test_organisations_start_apart_and_an_upgrade_counts_once_both_have_made_it(tmp_path):
+    pocl(f"network up --hand-out homes {NO_WORKERS}")
+    homes = [tmp_path / "homes" / name for name in ("org1", "org2")]
+    assert sorted(homes[0].parent.iterdir()) == homes
+    keys = [{file.read_bytes() for file in home.rglob("*.key")} for home in homes]
+    assert keys[0] and keys[0].isdisjoint(keys[1])
+    first, second = (Terminal(tmp_path, POCL_HOME=str(home)) for home in homes)
+    older = shutil.copytree(chaincode.SOURCE, tmp_path / "older")
+    (older / "__init__.py").write_text("")
+    for home in homes:
+        chaincode.pin(Network(home).layout.node(f"{home.name}-chaincode"), older)
+    with ThreadPoolExecutor() as pool:
+        greetings = list(pool.map(lambda each: each.pocl("network up"), (first, second)))
+    assert all("run `pocl network upgrade`" in greeting for greeting in greetings)
+    assert set(second.states()) == {"org2-admin", "org2-peer", "org2-chaincode"}
+    second.pocl("wallet send wallet2 wallet1 1")
+    assert "once a majority have upgraded" in first.pocl("network upgrade")
+    assert "runs this version" in second.pocl("network upgrade")
+    first.pocl("wallet send wallet1 wallet2 1")
+    assert first.json("ledger supply")["waiting"] == 2
+
+
+def test_a_file_names_the_members_and_a_node_that_fails_stops_the_start(tmp_path, home):
+    (tmp_path / "clinic.npz").touch()
+    (tmp_path / "net.yaml").write_bytes(
+        b"\xef\xbb\xbforganisations: [{name: north}, {name: south}]\r\n"
+        b"miners:\r\n"
+        b"  - {name: clinic, organisation: south, data: clinic.npz, attributes: {country: NO},\r\n"
+        b"     segments: {old: 7}}\r\n"
+        b"aggregators: 0\r\nledger: embedded\r\nport: 0\r\nwinners: 7\r\ndeadline: 30\r\n"
+    )
+    message = pocl("network up net.yaml", status=2)
+    assert "clinic has stopped" in message
+    assert "segments" in message
+    assert not processes_in(home)
+    with EmbeddedLedger(Network(home).layout.embedded) as ledger:
+        miner, settings = ledger.need(MEMBER, "clinic"), ledger.need(NETWORK).settings
+    assert (miner.role, miner.organisation) == (Role.MINER, "south")
+    assert miner.attributes == {"country": "NO"}
+    assert (settings.winners, settings.deadlines.vote) == (7, 30)
+    secrets = [*home.rglob("*.key"), *home.rglob("password"), *home.rglob("passwords/*")]
+    assert {file.stat().st_mode & 0o777 for file in secrets} == {0o600}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("minors: 3", "net.yaml, line 1: minors: unknown key; did you mean miners?"),
+        ("organisations: 0", "line 1: organisations: expected `int` >= 1"),
+        ("consensus: pbft", "is not one of raft, smartbft"),
+        ("consensus: smartbft\norderers: 3", "line 2: orderers: SmartBFT needs 4"),
+        ("organisations: [{name: Org 1}]", "organisations[0].name: use up to 32 small letters"),
+        ("organisations: [{name: a}, {name: a}]", "organisations[1].name: a is taken"),
+        ("organisations: [{name: a, host: 'a:1'}]", "host: give the DNS name"),
+        ("organisations: [{name: a, host: a.example}, {name: b}]", "every organisation a host"),
+        ("miners: [{name: org1-peer}]", "miners[0].name: org1-peer is taken"),
+        ("miners: [{name: m}, {name: M}]", "miners[1].name: M is taken"),
+        ("miners: [{name: m, organisation: x}]", "organisation: choose from org1, org2"),
+        ("miners: [{name: m, data: x.npz}]", "miners[0].data: there is no"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_place_before_anything_is_made(home, text, message):
+    (home.parent / "net.yaml").write_text(text)
+    assert message in pocl("network up net.yaml", status=2)
+    assert not home.exists()
+
+
+def test_a_busy_port_and_a_missing_program_name_the_cure_and_leave_nothing(home, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        message = pocl(f"network up --port {port}", status=2)
+    assert f"port {port}, which org1-admin needs, is in use" in message
+    monkeypatch.setenv("POCL_FABRIC_BIN", "nowhere")
+    assert "pocl network install" in pocl("network up --port 0", status=2)
+    assert not home.exists()
+
+
+def test_the_keys_of_a_network_that_runs_elsewhere_are_never_touched(home):
+    Home.create(home, "elsewhere", ["https://door.example"]).new_identity("me")
+    assert "another network" in pocl(f"network up --ledger embedded {NO_WORKERS}", status=2)
+    assert "nothing was removed" in pocl("network reset --yes")
+    assert "No network runs" in pocl("network down")
+    assert "pocl network up" in pocl("network status", status=2)
+    assert Home.find(home).names() == ["me"]
+
+
+def test_a_plan_from_a_newer_pocl_is_refused_and_can_still_be_reset(home):
+    plan = Network.create(home, Description(ledger="embedded", port=0)).layout.plan
+    plan.write_text(plan.read_text().replace('"format": 1', '"format": 2'))
+    assert "from a newer pocl" in pocl("network up", status=2)
+    pocl("network reset")
+    assert not home.exists()
+
+
+def test_an_id_left_by_a_dead_process_is_never_signalled(home):
+    network = Network.create(home, Description(ledger="embedded", port=0))
+    (network.layout.root / "pids").mkdir()
+    (network.layout.root / "pids/m1.pid").write_text(str(os.getpid()))
+    assert {node.state for node in network.status()} == {"stopped"}
+    pocl("network down --kill")
+
+
+def test_following_logs_gives_whole_lines_as_they_come(tmp_path):
+    log = tmp_path / "log"
+    log.write_bytes(b"old\nlast\nha")
+    chunks = itertools.takewhile(lambda _: log.exists(), read_log(log, 2, follow=True))
+    lines = merge_logs({"m1": chunks}, follow=True)
+    assert next(lines) == ("m1", "last")
+    with log.open("ab") as file:
+        file.write(b"lf\n")
+    assert next(lines) == ("m1", "half")
+    log.unlink()
+    assert list(lines) == []
