@@ -25,6 +25,8 @@ ROUNDS = 20
 BATCH_SIZE = 32
 STEPS = 10
 """A miner with few records repeats them until it has taken this many steps in a round."""
+REGRESSION_STEPS = 4
+"""Squared error fits the noise of a small table sooner."""
 
 
 @click.command("init")
@@ -91,6 +93,7 @@ def _model(schema: Schema) -> str:
 def _task_lines(dataset: Dataset) -> Iterator[str]:
     miners = _miners(dataset)
     batches = math.ceil(len(dataset.train) / miners / BATCH_SIZE)
+    epochs = math.ceil((STEPS if dataset.schema.classes else REGRESSION_STEPS) / batches)
     yield f"# {_describe(dataset)}"
     yield f"seed: {SEED}"
     yield "task:"
@@ -99,7 +102,7 @@ def _task_lines(dataset: Dataset) -> Iterator[str]:
     )
     yield f"  rounds: {ROUNDS}"
     yield _line(f"  winners: {max(1, miners - 1)}", "how many models are averaged and paid a round")
-    yield _line(f"  epochs: {math.ceil(STEPS / batches)}", "passes over a miner's records a round")
+    yield _line(f"  epochs: {epochs}", "passes over a miner's records a round")
     yield f"  batch_size: {BATCH_SIZE}"
     yield "  learning_rate: 0.001"
 

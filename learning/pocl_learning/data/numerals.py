@@ -44,8 +44,10 @@ def are_missing(cells: pa.ChunkedArray) -> Array:
 def holds_numbers(cells: pa.ChunkedArray) -> bool:
     """Whether a column is meant as numbers, so that text in it is a slip and not a category."""
     forms = _forms(cells)
-    amounts = _matches(cells, _AMOUNT) & _matches(cells, r"[%$€£¥)]|-$")
-    return bool(2 * (forms.point | forms.comma | amounts).sum() > (~forms.missing).sum())
+    numbers = forms.point | forms.comma
+    others = cells.filter(~(numbers | forms.missing))
+    amounts = _matches(others, _AMOUNT) & _matches(others, r"[%$€£¥)]|-$")
+    return bool(2 * (numbers.sum() + amounts.sum()) > (~forms.missing).sum())
 
 
 def read_numbers(table: Table, names: Sequence[str], decimal: str | None, cure: str) -> Array:

@@ -66,7 +66,10 @@ def _classes(table: Table, label: str, reading: Reading) -> tuple[str, ...]:
         return ()
     if not (reading.kind or reading.classes):
         if holds_numbers(table.columns[label]):
-            if are_quantities(_targets(table, label, reading)):
+            # A doubtful decimal mark is refused later, when the other columns are there to see.
+            decimal = reading.decimal or ("," if table.grid.separator == ";" else ".")
+            cure = "correct it, or set `kind: classification`"
+            if are_quantities(read_numbers(table, [label], decimal, cure)[:, 0]):
                 return ()
         elif is_free_text(table.columns[label]):
             raise BadInput(
@@ -80,14 +83,6 @@ def is_free_text(cells: pa.ChunkedArray) -> bool:
     """Whether a column of text holds names, dates or notes, which no model can learn from."""
     count = len(distinct(cells.unique().to_pylist()))
     return count > MAX_CATEGORIES or count > max(10, (~are_missing(cells)).sum() / 2)
-
-
-def _targets(table: Table, label: str, reading: Reading) -> Array:
-    """A numeric label column, read beside the other numbers, which may show the decimal mark."""
-    numeric = [n for n, cells in table.columns.items() if n == label or holds_numbers(cells)]
-    skipped = {table.find(name, "") for name in (*reading.ignore, *reading.categorical)} - {label}
-    names = [name for name in numeric if name not in skipped]
-    return read_numbers(table, names, reading.decimal, _CORRECT_OR_LIST)[:, names.index(label)]
 
 
 def _read_for(path: Path, schema: Schema, reading: Reading) -> Table:
