@@ -11,7 +11,7 @@ from pocl_chaincode.calls import AddRule, Found, SubmitTask, Transfer
 from pocl_chaincode.encoding import MONEY, digest, encode
 from pocl_chaincode.records import Deadlines, Role, Settings
 from pocl_learning.data.segments import withhold
-from pocl_learning.data.sources import load_own
+from pocl_learning.data.sources import Reading, load_own
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Records
 from pocl_learning.shelf import Shelf
@@ -122,8 +122,11 @@ class Cast:
         try:
             behaviour = find_behaviour(entry.behaviour)
             key = "data"
-            own = entry.data
-            records = shares[entry.name] if own is None else load_own(document.locate(own), schema)
+            if entry.data is None:
+                records = shares[entry.name]
+            else:
+                reading = Reading(decimal=entry.decimal, encoding=entry.encoding, sheet=entry.sheet)
+                records = load_own(document.locate(entry.data), schema, reading)
             for name, segment in entry.segments.items():
                 key = f"segments.{name}"
                 withhold(records, [segment], schema)

@@ -39,6 +39,9 @@ class MinerEntry(Record, frozen=True):
     share: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
     attributes: Attributes = {}
     data: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
     share_records: bool = False
     segments: dict[Name, Segment] = {}
     behaviour: str = "honest"

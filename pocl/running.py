@@ -22,7 +22,7 @@ from pocl.tasks import prepare_task
 from pocl_admin.clock import overdue_calls, seconds_to_deadline, start_round
 from pocl_admin.report import render_report
 from pocl_chaincode.calls import call_id
-from pocl_chaincode.records import Round
+from pocl_chaincode.records import Phase, Round
 from pocl_learning.errors import BadInput
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import CallRefused
@@ -148,6 +148,6 @@ def _finish_round(ledger: Ledger, watcher: RoundWatcher, cast: Cast, crew: Crew)
                 log.info("%s by %s was refused: %s", outcome.kind, outcome.sender, outcome.note)
     assert view is not None
     for contest in view.contests:
-        if contest.phase == "void":
+        if contest.phase == Phase.VOID and contest.base:
             log.warning("A contest of round %d is void: %s", view.round.number, contest.reason)
     return view

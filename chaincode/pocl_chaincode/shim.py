@@ -147,7 +147,8 @@ class _Stream:
             response = Response(status=status, message=str(error)[:_MAX_REASON])
         except Exception as error:
             log.exception("transaction %s", message.txid)
-            response = Response(status=500, message=repr(error)[:_MAX_REASON])
+            # The same calls would crash it again, so the sender must not take this for an outage.
+            response = Response(status=REFUSED, message=repr(error)[:_MAX_REASON])
         self._running.pop(place, None)
         self.outbox.put(
             Message(

@@ -52,9 +52,9 @@ class Holdings:
 
 
 def own_files(
-    path: Path, segments: Mapping[str, Segment], *, share_records: bool = False
+    path: Path, reading: Reading, segments: Mapping[str, Segment], *, share_records: bool = False
 ) -> Holdings:
-    return Holdings(lambda _, schema: load_own(path, schema), segments, private=not share_records)
+    return Holdings(lambda _, schema: load_own(path, schema, reading), segments, not share_records)
 
 
 def dealt_share(miner: str, artifacts: Artifacts, segments: Mapping[str, Segment]) -> Holdings:

@@ -11,7 +11,6 @@ from pocl_chaincode.records import Role, Task
 from pocl_learning import backend
 from pocl_learning.data.reading import Reading
 from pocl_learning.data.segments import Segment
-from pocl_learning.data.sources import load_own
 from pocl_learning.shelf import Shelf
 from pocl_learning.training import Training
 from pocl_ledger.configs import MinerConfig
@@ -33,8 +32,7 @@ def serving(config: MinerConfig, segments: Mapping[str, Segment]) -> Iterator[st
     identity, ledger = connect(config)
     if data := config.data:
         reading = Reading(decimal=config.decimal, encoding=config.encoding, sheet=config.sheet)
-        holdings = own_files(data, segments, share_records=config.share_records)
-        holdings.load = lambda _, schema: load_own(data, schema, reading)
+        holdings = own_files(data, reading, segments, share_records=config.share_records)
     else:
         holdings = dealt_share(identity.name, ledger.artifacts, segments)
     shelf = Shelf(ledger.artifacts.get)
