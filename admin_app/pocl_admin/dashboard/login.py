@@ -4,6 +4,7 @@ import hmac
 import re
 import secrets
 import threading
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -45,7 +46,7 @@ class Guard:
         # Browsers share cookies between a host's ports, where other admin apps may listen.
         self._cookie = f"pocl-{digest(door.governor.key)[:12]}"
         self._lock = threading.Lock()
-        self._visits = TTLCache[str, Visit](1_000, LOGIN_SECONDS)
+        self._visits: MutableMapping[str, Visit] = TTLCache(1_000, LOGIN_SECONDS)
         self._tries = Allowance(TRIES_PER_MINUTE, 60, "logins")
 
     def check(self) -> ResponseReturnValue | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from markupsafe import Markup
 
-from pocl_admin.report.history import History
+from pocl_admin.report.history import History, Story
 from pocl_admin.report.parts import Part, find_tables
 from pocl_admin.report.rendering import STATIC, find_plotly, templates
 from pocl_admin.report.spreadsheets import write_csv
@@ -28,20 +28,10 @@ class Report:
         self._network = ledger.need(NETWORK).name
         history = History(ledger)
         progress = ledger.rows(PROGRESS)
-        self._tasks: dict[str, dict[str, Sequence[Part]]] = {}
-        for name in sorted(progress, key=lambda name: -progress[name].block):
-            story = history.tell(name)
-            self._tasks[name] = {
-                "Learning": [
-                    learning.headline(story),
-                    *learning.curves(story),
-                    learning.validation(story),
-                    learning.models(story),
-                ],
-                "Miners": miners.everything(story, records),
-                "Tracks": tracks.everything(ledger, story),
-                "Rounds": [learning.phases(story), learning.rounds(story), learning.terms(story)],
-            }
+        self._tasks = {
+            name: _list_chapters(ledger, history.tell(name), records)
+            for name in sorted(progress, key=lambda name: -progress[name].block)
+        }
 
     def html(self) -> str:
         scripts = (find_plotly(), STATIC / "plots.js")
@@ -59,3 +49,21 @@ class Report:
             for parts in chapters.values():
                 for name, table in find_tables(parts).items():
                     yield f"{task}-{name}.csv", write_csv(table)
+
+
+def _list_chapters(
+    ledger: Ledger, story: Story, records: Mapping[str, int]
+) -> dict[str, Sequence[Part]]:
+    if not story.rounds:
+        return {"Terms": [learning.headline(story), learning.terms(story)]}
+    return {
+        "Learning": [
+            learning.headline(story),
+            *learning.curves(story),
+            learning.validation(story),
+            learning.models(story),
+        ],
+        "Miners": miners.everything(story, records),
+        "Tracks": tracks.everything(ledger, story),
+        "Rounds": [learning.phases(story), learning.rounds(story), learning.terms(story)],
+    }

@@ -46,9 +46,12 @@ def track_cell(round: Round, track: Track, colour: int | None = None) -> Cell:
 
 def describe_track(round: Round, track: Track) -> str:
     left_out = {*round.miners, *round.withdrawn}.difference(track.members)
+    text = f"without {name_some(left_out)}" if left_out else "all miners"
     if len(track.members) < len(left_out):
-        return f"only {name_some(track.members)}"
-    return f"without {name_some(left_out)}" if left_out else "all miners"
+        text = f"only {name_some(track.members)}"
+    # Tracks with the same members differ in withheld segments or in their past.
+    twins = by_size([other for other in round.tracks if other.members == track.members])
+    return text if twins[0].id == track.id else f"{text}, for {name_some(track.primaries)}"
 
 
 def by_size(tracks: Sequence[Track]) -> list[Track]:

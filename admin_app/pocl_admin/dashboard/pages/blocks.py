@@ -10,7 +10,7 @@ from pocl_admin.report import cells
 from pocl_admin.report.cells import Value
 from pocl_admin.report.history import find_incidents
 from pocl_admin.report.names import in_order
-from pocl_admin.report.parts import Facts, Row, Stats, Table
+from pocl_admin.report.parts import Facts, Part, Row, Stats, Table
 from pocl_admin.report.strands import track_cell
 from pocl_admin.report.views import learning, miners
 from pocl_chaincode.ballots import tally
@@ -77,7 +77,7 @@ def block(desk: Desk, number: int) -> Page:
         "Took": "still open" if is_open else cells.duration(learning.seconds(round)),
     }
     later = "The round is still open."
-    parts = [
+    parts: list[Part] = [
         Stats("headline", figures),
         Table.of(
             "contests",
@@ -120,7 +120,7 @@ def block(desk: Desk, number: int) -> Page:
             if 0 < n <= view.head.block
         ),
     ]
-    above = [
+    above: list[Value] = [
         cells.link("Ledger", "blocks"),
         cells.task(round.task),
         f"round {round.number:,}",
@@ -159,7 +159,7 @@ def contest(desk: Desk, number: int, id: str) -> Page:
         empty="No ballot has been cast.",
     )
     above = [cells.link("Ledger", "blocks"), cells.link(f"block {number}", "block", number=number)]
-    parts = [Facts("contest", "Contest", facts), _standings(found), ballots]
+    parts: list[Part] = [Facts("contest", "Contest", facts), _standings(found), ballots]
     return Page("Ledger", f"Contest {id[:10]}", parts, above)
 
 

@@ -72,7 +72,7 @@ def transaction(desk: Desk) -> Page:
 
     pairs = zip(entry.batch.calls, entry.outcomes, strict=True)
     table = Table.of("calls", "Calls", ["call", "from", "kind", "outcome", "detail"], pairs, row)
-    above = [
+    above: list[Value] = [
         cells.link("Calls", "calls"),
         f"relayed by {entry.batch.relay}",
         cells.moment(entry.batch.time),

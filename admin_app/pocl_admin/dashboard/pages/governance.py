@@ -8,7 +8,7 @@ from pocl_admin.dashboard.pages.members import role
 from pocl_admin.report import cells
 from pocl_admin.report.cells import Value
 from pocl_admin.report.names import in_order
-from pocl_admin.report.parts import Facts, Row, Table
+from pocl_admin.report.parts import Facts, Part, Row, Table
 from pocl_chaincode.money import show_money
 from pocl_chaincode.records import Admit, Change, Issue, Remove, SetAttributes, Settings
 from pocl_chaincode.tables import DIRECTORY, MEMBER, MOTIONS, NETWORK
@@ -38,7 +38,7 @@ def governance(desk: Desk) -> Page:
     names = [*network.governors.values(), *directory.aggregators, *in_order(directory.miners)]
     members = MEMBER.rows(desk.ledger.read([MEMBER.key(name) for name in names]))
     settings = _list_settings(network.settings)
-    parts = [
+    parts: list[Part | Form] = [
         Table.of(
             "proposals",
             "Proposals",

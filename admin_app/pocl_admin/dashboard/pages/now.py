@@ -17,6 +17,8 @@ from pocl_chaincode.records import Contest, Head, Phase, Track
 from pocl_chaincode.tables import DIRECTORY, HEAD, PROGRESS
 from pocl_ledger.views import RoundView, read_round
 
+_NOBODY = "Every miner has withdrawn from this round."
+
 
 def now(desk: Desk) -> Page:
     head = desk.ledger.need(HEAD)
@@ -104,7 +106,7 @@ def _open_tracks(view: RoundView, story: Story) -> Table:
             _answers(answered, len(contest.waiting)) if is_open else None,
             cells.members(in_order(contest.waiting), 5),
             _absent(contest),
-            cells.link("Details", "contest", number=view.round.block, id=contest.id),
+            _details(view, contest),
         ]
 
     columns = ["track", "phase", "deadline", "answered", "waiting for", "late or absent", ""]
@@ -128,16 +130,13 @@ def _settled_tracks(view: RoundView, story: Story) -> Table:
             _absent(contest) if contest else None,
             *(cells.metric(name, track.metrics.get(name)) for name in story.metrics),
             cells.model(track.model),
-            contest and cells.link("Details", "contest", number=view.round.block, id=contest.id),
+            _details(view, contest) if contest else None,
         ]
 
     metrics = map(learning.title, story.metrics)
     columns = ["track", "winners", "late or absent", *metrics, "model", ""]
     tracks = by_size(view.round.tracks)
     return Table.of("tracks", "Tracks", columns, tracks, row, empty=_NOBODY, look="cards")
-
-
-_NOBODY = "Every miner has withdrawn from this round."
 
 
 def phase_badge(phase: Phase) -> Cell:
@@ -173,6 +172,10 @@ def _find_answered(contest: Contest) -> Collection[str]:
 def _answers(answered: Collection[str], waiting: int) -> Cell:
     text = f"{len(answered):,} of {len(answered) + waiting:,}"
     return Cell("several", text, 0, items=tuple(map(cells.member, in_order(answered))))
+
+
+def _details(view: RoundView, contest: Contest) -> Cell:
+    return cells.link("Details", "contest", number=view.round.block, id=contest.id)
 
 
 def _absent(contest: Contest) -> Cell:

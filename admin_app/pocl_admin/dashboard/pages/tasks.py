@@ -8,7 +8,7 @@ from pocl_admin.dashboard.tools import MISSING
 from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
 from pocl_admin.report.names import in_order
-from pocl_admin.report.parts import Facts, Row, Table
+from pocl_admin.report.parts import Facts, Part, Row, Table
 from pocl_admin.report.views import learning, tracks
 from pocl_chaincode.records import Link
 from pocl_chaincode.tables import DIRECTORY, HEAD, LINK, MAKER, PROGRESS, TASK
@@ -31,7 +31,7 @@ def queue(desk: Desk) -> Page:
             cells.task(name),
             learning.status(state),
             Cell("number", rounds, state.round, share=min(1, state.round / task.rounds)),
-            task.data.source[:16] if task.data else "each miner's own",
+            learning.describe_data(task),
             cells.member(state.requester),
             _cancel(name) if name in waiting else None,
         ]
@@ -39,7 +39,7 @@ def queue(desk: Desk) -> Page:
     columns = ["task", "status", "rounds", "data", "requester", ""]
     ended = sorted(progress.keys() - waiting, key=lambda name: (-progress[name].block, name))
     empty = "No task is queued, so no round can start."
-    parts = [
+    parts: list[Part] = [
         Table.of("queue", "Queue", columns, waiting, row, empty=empty, look="cards"),
         Table.of("ended", "Ended", columns, ended, row, empty="None yet.", look="cards"),
     ]
@@ -50,7 +50,7 @@ def queue(desk: Desk) -> Page:
 
 def task(desk: Desk, name: str) -> Page:
     story = desk.story(name)
-    parts = [
+    parts: list[Part] = [
         learning.headline(story),
         *learning.curves(story),
         learning.models(story),
@@ -102,7 +102,7 @@ def model(desk: Desk, weights: str) -> Page:
         actions.append(
             button_link("Download .keras", "keras", "primary", weights=weights, contest=link.id)
         )
-    parts = [
+    parts: list[Part] = [
         Facts("model", "Model", facts, "" if desk.tools else NO_EXPORTING),
         tracks.influence(influence),
     ]

@@ -12,7 +12,7 @@ from pocl_admin.report.parts import Facts, Plot, Row, Stats, Table
 from pocl_admin.report.strands import COLOURS, by_size
 from pocl_chaincode.encoding import BILLION
 from pocl_chaincode.phases import OPEN
-from pocl_chaincode.records import Progress, Round, Track
+from pocl_chaincode.records import Progress, Round, Task, Track
 
 _TITLES = {"rmse": "RMSE", "r2": "R²"}
 _STATUS: dict[str, Tone] = {"running": "busy", "finished": "good"}
@@ -25,6 +25,13 @@ def title(metric: str) -> str:
 
 def status(progress: Progress) -> Cell:
     return cells.badge(progress.status, _STATUS.get(progress.status, "plain"))
+
+
+def describe_data(task: Task) -> str:
+    if task.data is None:
+        return "each miner's own"
+    source = f"artifact {task.data.source[:10]}" if task.data.is_artifact else task.data.source
+    return f"{source}, split {task.data.split}"
 
 
 def seconds(round: Round) -> float:
@@ -62,13 +69,14 @@ def _curve(story: Story, metric: str) -> Plot:
             for round, track in zip(strand.rounds, strand.tracks, strict=True)
             if metric in track.metrics
         ]
-        # A new track's line starts where its miners came from.
-        for move in strand.moves[:1]:
+        # A new track's line starts at the model that it began from, unless it caught up.
+        first = story.recaps[strand.rounds[0].number - story.rounds[0].number]
+        for move in () if strand.id in first.catch_ups else strand.moves[:1]:
             if move.round is strand.rounds[0] and metric in move.source.metrics:
                 points.insert(0, (move.round.number - 1, move.source.metrics[metric] / BILLION))
         trace = plots.line(strand.label, points, plots.colour(strand.colour))
-        trace["mode"] = "lines" if len(strands) > 4 and len(story.rounds) > 1 else trace["mode"]
-        traces.append(trace)
+        trace["mode"] = "lines" if len(strands) > 4 else trace["mode"]
+        traces.append(trace if len(points) > 1 else trace | {"mode": "markers"})
 
     def numbers() -> Table:
         return Table.of(
@@ -175,7 +183,7 @@ def phases(story: Story) -> Plot:
             "hovertemplate": "%{fullData.name}: %{y} s<extra></extra>",
         }
         for phase in OPEN
-        if runs
+        if any(recap.seconds[phase] for recap in story.recaps)
     ]
     numbers = partial(
         Table.of,
@@ -218,18 +226,18 @@ def rounds(story: Story) -> Table:
 
 
 def terms(story: Story) -> Facts:
-    task, eras = story.task, story.progress.eras
+    task, eras, stop = story.task, story.progress.eras, story.task.stopping
     values: dict[str, Value] = {
         "Status": status(story.progress),
         "Requester": cells.member(story.progress.requester),
         "Model": f"{sum(task.sizes):,} values in {cells.plural(len(task.sizes), 'tensor')}",
-        "Data": f"{task.data.source}, split {task.data.split}" if task.data else "each miner's own",
+        "Data": describe_data(task),
         "Training": cells.pairs(task.training) or None,
         "Method": cells.pairs(task.method).removeprefix("name: ") or "fedavg",
         "Judging": f"by {task.judging}",
         "Seats": eras[-1].winners if eras else None,
         "Protocol": eras[-1].protocol if eras else None,
-        "Stopping": task.stopping and f"by {task.stopping.by}, patience {task.stopping.patience}",
+        "Stopping": f"by {stop.by}, patience {stop.patience}" if stop else None,
         "Seed": str(task.seed),
         "First weights": cells.model(task.weights),
     }

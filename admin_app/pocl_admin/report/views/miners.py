@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pocl_admin.report import cells, plots
 from pocl_admin.report.cells import Tone
 from pocl_admin.report.history import DISQUALIFIED, Incident, Story
+from pocl_admin.report.names import name_some
 from pocl_admin.report.parts import Part, Plot, Row, Table
 from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Round
@@ -40,14 +41,14 @@ def winners(story: Story) -> Plot:
     middles = [run[-1].round.number - (width - 1) / 2 for run in runs]
     seats = [Counter(name for recap in run for name in recap.round.seats) for run in runs]
     is_binned = width > 1
-    heat = {
+    heat: plots.Trace = {
         "type": "heatmap",
         "x": middles,
         "y": names,
         "z": [[won[name] for won in seats] for name in names],
         "zmin": 0,
         "zmax": width,
-        "colorscale": [[0, "var(--wash)"], [1, "var(--accent)"]],
+        "colorscale": [[0, "var(--wash)"], [1, "var(--won)"]],
         "showscale": False,
         "xgap": 2 if len(runs) <= 40 else 0,
         "ygap": 2,
@@ -62,7 +63,7 @@ def winners(story: Story) -> Plot:
         for incident in recap.incidents
         if incident.what == DISQUALIFIED and incident.miner in names
     }
-    crosses = {
+    crosses: plots.Trace = {
         "type": "scatter",
         "mode": "markers",
         "x": [middle for middle, _ in marks],
@@ -158,18 +159,20 @@ def _standings(
 
 
 def _against_size(what: str, values: Mapping[str, float], records: Mapping[str, int]) -> Plot:
-    names = list(records)
+    points: dict[tuple[int, float], list[str]] = {}
+    for name, size in records.items():
+        points.setdefault((size, values.get(name, 0)), []).append(name)
     trace = {
         "type": "scatter",
-        "mode": "markers+text" if len(names) <= 12 else "markers",
-        "x": list(records.values()),
-        "y": [values.get(name, 0) for name in names],
-        "text": [plots.text(name) for name in names],
+        "mode": "markers+text" if len(points) <= 12 else "markers",
+        "x": [size for size, _ in points],
+        "y": [value for _, value in points],
+        "text": [plots.text(name_some(names)) for names in points.values()],
         "textposition": "middle right",
         "cliponaxis": False,
         "marker": {"color": "var(--accent)", "size": 9, "opacity": 0.7},
         "hovertemplate": f"%{{text}}: %{{x}} records<br>{what}: %{{y}}<extra></extra>",
     }
-    x = {"title": {"text": "records"}, "range": [0, 1.15 * max(records.values())]}
+    x = {"title": {"text": "records"}, "range": [0, 1.25 * max(records.values())]}
     figure = plots.figure([trace], x, {"rangemode": "tozero"})
     return Plot(f"{what}-by-size", f"{what.capitalize()} against data size", figure, look="half")

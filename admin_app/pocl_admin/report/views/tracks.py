@@ -122,6 +122,12 @@ def _background(track: Track) -> set[str]:
     return set(track.members) - set(track.primaries)
 
 
+def _caption(track: Track) -> str:
+    count, others = len(track.primaries), len(_background(track))
+    owners = name_some(track.primaries) if count <= 3 else f"{count} primaries"
+    return f"{owners} + {others} background" if others else owners
+
+
 def _spans(strand: Strand) -> Iterator[tuple[int, int, Track]]:
     """Each unbroken run of rounds with the same primaries: its first, its last, and the track."""
     numbered = enumerate(zip(strand.rounds, strand.tracks, strict=True))
@@ -140,14 +146,10 @@ def _bars(strand: Strand, row: int) -> plots.Trace:
         "y": [row] * len(spans),
         "base": [first - 0.5 for first, _, _ in spans],
         "x": [last - first + 1 for first, last, _ in spans],
-        "width": 0.7,
-        "text": [
-            f"{len(track.primaries)} primary"
-            + (f", {len(others)} background" if (others := _background(track)) else "")
-            for *_, track in spans
-        ],
+        "width": 0.8,
+        "text": [plots.text(_caption(track)) for *_, track in spans],
         "textposition": "inside",
-        "insidetextanchor": "end",
+        "insidetextanchor": "middle",
         "textangle": 0,
         "textfont": {"color": "var(--ink)", "size": 11},
         "hovertext": [
@@ -156,7 +158,7 @@ def _bars(strand: Strand, row: int) -> plots.Trace:
             for first, last, track in spans
         ],
         "hoverinfo": "text",
-        "marker": {"color": paint, "opacity": 0.3, "line": {"color": paint, "width": 1.5}},
+        "marker": {"color": paint, "opacity": 0.3, "line": {"color": "var(--card)", "width": 3}},
         "showlegend": False,
     }
 
