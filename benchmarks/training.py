@@ -90,14 +90,14 @@ def pocl_train(work, **settings):
 
 
 def fingerprints(**settings):
-    """The hashes of one training: alone, in each place of a stack, and among other threads."""
+    """The hashes of one training: alone, and in each place among other tracks and threads."""
     schema, records = Work("cifar-cnn", 500).data()
     (blueprint, start), (_, other) = (draft("cifar-cnn", schema, seed) for seed in (0, 1))
     broken = {key: tensor * np.nan for key, tensor in other.items()}
     learner = Learner(blueprint, Training(epochs=3, patience=2, **settings))
 
     def fingerprint(at):
-        starts = [*[other, broken] * at][:at] + [start, other][: 1 + at % 2]
+        starts = [*[other] * at, start, *[broken] * (at % 3 == 1), *[other] * (at % 2)]
         trained = learner.train(starts, records, records.take(range(50)), 0)[at]
         assert not trained.diverged
         return hashlib.sha256(tensors.dump(trained.weights)).hexdigest()
@@ -127,7 +127,7 @@ TABLES = {
                 "fit, 50 steps a call": partial(keras_fit, steps=50),
                 "the same in bfloat16": partial(keras_fit, steps=50, **BFLOAT16),
             },
-            [{"stack": 10}, {"stack": 10, **BFLOAT16}],
+            [{"stack": 10, **BFLOAT16}],
         ),
     ],
 }

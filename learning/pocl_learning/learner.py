@@ -54,6 +54,7 @@ class Learner:
         self._stack = training.stack if self._backend.stacks(self._model.convolves) else 1
         self._label_dtype = "int32" if self._schema.classes else "float32"
         self._tracing = threading.Lock()
+        self._places_agree = False
         self._epoch: Epoch | None = None
         self._forward: Callable[[list[Tensor], Array], Array] | None = None
 
@@ -64,6 +65,8 @@ class Learner:
         place = self._backend.place
         x = self._checked(train.x)
         data = place(x, self._schema.dtype), place(train.y, self._label_dtype)
+        if self._stack > 1 and not self._places_agree and starts and len(train):
+            self._compare_places(starts[0], data)
         return [
             trained
             for at in range(0, len(starts), self._stack)
@@ -78,15 +81,7 @@ class Learner:
         self, starts: Sequence[Weights], data: Tree, validation: Records, seed: int
     ) -> Iterator[Trained]:
         random = np.random.default_rng(seed % 2**64)
-        seeds = [random.integers(2**30, size=2) for _ in self._model.seeds]
-        rows = [[*self._arrays(start), *seeds] for start in starts]
-        if self._stack == 1:
-            values = self._place(rows[0])
-        else:
-            rows += rows[:1] * (self._stack - len(rows))
-            values = self._place([np.stack(column) for column in zip(*rows, strict=True)])
-        state, anchors = self._fresh(values, self._backend.zeros, self._stack)
-
+        state, anchors = self._begin(starts, random)
         patience = self._training.patience if len(validation) else None
         bests = [_Best() for _ in starts]
         count = data[1].shape[0]
@@ -98,10 +93,42 @@ class Learner:
                         self._review(best, self._unstack(state.values, at), validation)
                 if all(best.epochs_since >= patience for best in bests):
                     break
+        if len(starts) > 1 and not all(
+            np.isfinite(value).all() for value in self._backend.fetch(state.values)
+        ):
+            # A GPU multiplies one model's values by zeros to keep them from the next model, and
+            # that lets NaN through. So one diverged track may have spoilt the others.
+            for start in starts:
+                yield from self._train_stack([start], data, validation, seed)
+            return
         for at, (start, best) in enumerate(zip(starts, bests, strict=True)):
             yield self._result(
                 start, best, best.values or self._unstack(state.values, at), validation
             )
+
+    def _begin(
+        self, starts: Sequence[Weights], random: np.random.Generator
+    ) -> tuple[State, list[Tensor]]:
+        seeds = [random.integers(2**30, size=2) for _ in self._model.seeds]
+        rows = [[*self._arrays(start), *seeds] for start in starts]
+        if self._stack == 1:
+            return self._fresh(self._place(rows[0]), self._backend.zeros)
+        rows += rows[:1] * (self._stack - len(rows))
+        values = self._place([np.stack(column) for column in zip(*rows, strict=True)])
+        return self._fresh(values, self._backend.zeros, self._stack)
+
+    def _compare_places(self, start: Weights, data: Tree) -> None:
+        """Make sure that this device's kernels round alike in every place of the stack."""
+        random = np.random.default_rng(0)
+        order, shares = self._shuffle(data[1].shape[0], random)
+        state = self._compiled_epoch()(*self._begin([start], random), data, order[:4], shares[:4])
+        for value in self._backend.fetch(state.values):
+            if not all(np.array_equal(value[0], other, equal_nan=True) for other in value):
+                raise BadInput(
+                    "on this device a track's result would depend on its place in the stack; "
+                    "set stack to 1"
+                )
+        self._places_agree = True
 
     def _fresh(
         self, values: list[Tensor], zeros: Callable[[tuple[int, ...]], Tensor], stack: int = 1

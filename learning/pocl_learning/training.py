@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from pocl_learning.errors import BadInput
+
 
 class Training(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     epochs: Annotated[int, Meta(ge=1, le=10_000)] = 1
@@ -22,3 +24,10 @@ class Training(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     stack: Annotated[int, Meta(ge=1, le=64)] = 1
     """How many of a miner's tracks JAX trains in one computation. Spare places are filled with
     copies, since a width that followed the number of tracks would change the last bits."""
+
+    def __post_init__(self) -> None:
+        if self.stack > 1 and self.precision != "bfloat16":
+            raise BadInput(
+                "stacked training does not repeat bit for bit in float32, which exclusions need; "
+                "set precision to bfloat16, or stack to 1"
+            )

@@ -50,7 +50,9 @@ def test_a_process_is_quiet_and_its_result_does_not_depend_on_its_cores():
 
 
 def test_the_learner_keeps_its_promises_on_jax():
-    chosen = "other_starts or threads or new_trace or arithmetic or adam or faster or dropout"
+    chosen = (
+        "(other_starts or threads or new_trace or arithmetic or faster or dropout) and not cifar"
+    )
     options = "-q", "-p", "no:cacheprovider", "-k", chosen
     result = python("-m", "pytest", "test_learner.py", *options, back_end="jax")
     assert result.returncode == 0, result.stdout

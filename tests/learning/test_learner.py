@@ -25,7 +25,7 @@ def task(model="rul-mlp", schema=SCHEMA, **settings):
 
 
 def stacked():
-    return task(epochs=12, patience=2, learning_rate=0.1, stack=3)
+    return task(epochs=12, patience=2, learning_rate=0.1, stack=3, precision="bfloat16")
 
 
 def test_a_result_does_not_depend_on_the_other_starts():
@@ -39,6 +39,25 @@ def test_a_result_does_not_depend_on_the_other_starts():
         result = shared.train(starts, RECORDS, HELD_OUT, 5)[at]
         assert same(result.weights, alone.weights)
         assert result.validation_loss == alone.validation_loss
+
+
+def test_a_stack_that_could_mix_up_the_last_bits_is_refused(monkeypatch):
+    with pytest.raises(BadInput, match="set precision to bfloat16"):
+        Training(stack=2)
+
+    def compile_uneven_epoch(*_):
+        def epoch(state, *_):
+            values = [np.array(value) for value in state.values]
+            values[0][1] = np.nextafter(values[0][1], 1)
+            return state._replace(values=values)
+
+        return epoch
+
+    monkeypatch.setattr(backend.load(), "stacks", lambda _: True)
+    monkeypatch.setattr(backend.load(), "compile_epoch", compile_uneven_epoch)
+    blueprint, start = draft("mlp", SCHEMA, 0)
+    with pytest.raises(BadInput, match="its place in the stack"):
+        train_once(Learner(blueprint, Training(stack=2, precision="bfloat16")), start, RECORDS)
 
 
 def test_threads_get_what_one_thread_gets_and_each_seed_its_own():
@@ -88,7 +107,10 @@ def test_early_stopping_keeps_the_best_epoch():
     # What is learnt makes these labels ever less likely, so the first epoch is the best.
     contrary = Records(RECORDS.x, (RECORDS.y + 1) % 3)
     (stopped,) = patient.train([start], RECORDS, contrary, 0)
-    assert same(stopped.weights, train_once(task(learning_rate=0.1, stack=3)[0], start, RECORDS))
+    assert same(
+        stopped.weights,
+        train_once(task(learning_rate=0.1, stack=3, precision="bfloat16")[0], start, RECORDS),
+    )
     predictions = patient.predict(stopped.weights, contrary.x)
     assert stopped.validation_loss == scores.loss(SCHEMA, predictions, contrary.y)
 
@@ -172,10 +194,12 @@ def test_every_record_counts_once_in_an_epoch():
     assert moved.any(axis=1).all()
 
 
-def test_the_faster_convolution_pooling_and_batch_norm_match_keras():
+@pytest.mark.parametrize("name", ["cnn", "cifar-cnn"])
+def test_the_faster_convolution_pooling_and_batch_norm_match_keras(name):
     schema = pixels((16, 15, 3))
-    blueprint, start = draft("cifar-cnn", schema, 0)
-    blueprint.architecture["config"]["layers"][-2]["config"]["rate"] = 0.0  # the dropout
+    blueprint, start = draft(name, schema, 0)
+    if name == "cifar-cnn":
+        blueprint.architecture["config"]["layers"][-2]["config"]["rate"] = 0.0  # the dropout
     records = sample(schema, 8)
     x = records.x / np.float32(255)
     model = keras_steps(blueprint, start, backend.keras().optimizers.SGD(0.01), [(x, records.y)])
