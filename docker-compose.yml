@@ -30,7 +30,7 @@ x-fabric: &fabric
     FABRIC_CFG_PATH: /node
     GOGC: "300"
     FABRIC_LOGGING_FORMAT: "%{time:2006-01-02 15:04:05.000} %{level} [%{module}] %{message}"
-    FABRIC_LOGGING_SPEC: info:endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator=warn:grpc,orderer.common.broadcast=error
+    FABRIC_LOGGING_SPEC: info:endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator=warn:grpc,gateway.responsechecker,orderer.common.broadcast=error
   healthcheck:
     <<: *check
     # The images hold no HTTP client.
@@ -100,7 +100,7 @@ services:
     network_mode: none
     environment: {POCL_PROJECT: "${COMPOSE_PROJECT_NAME}"}
     volumes:
-      - ${POCL_HOME:-./.pocl}:/host/home
+      - {type: bind, source: "${POCL_HOME:-.pocl}", target: /host/home, bind: {create_host_path: true}}
       - ./docker-compose.yml:/host/docker-compose.yml:ro
       - prepare:/network
       - org1-orderer1:/network/nodes/org1-orderer1

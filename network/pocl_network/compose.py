@@ -30,7 +30,7 @@ OWN = Layout(Path("/node"))
 
 def prepare() -> None:
     """Fill each node's volume, and the home on the host. Only root can give files away."""
-    if Layout.in_home(HOME).root.exists() or (is_occupied(HOME) and not Project.marks(HOME)):
+    if Layout.in_home(HOME).nodes.exists() or (is_occupied(HOME) and not Project.marks(HOME)):
         raise NetworkError(
             "POCL_HOME (by default ./.pocl) belongs to another network: remove that with "
             "`pocl network reset`, or set POCL_HOME to a new folder"
@@ -43,15 +43,21 @@ def prepare() -> None:
             )
         _make(Plan.draw(Description(), containers=True))
     plan = Plan.load(LAYOUT.plan)
+    owner = OWNED_BY_USER.stat()
+    written = [HOME / name for name in CONTENTS]
     if (HOME / "home.json").exists() and (old := Home.find(HOME).network) != plan.network:
         (HOME / old).mkdir()
-        for path in filter(Path.exists, (HOME / name for name in CONTENTS)):
+        for path in filter(Path.exists, written):
             path.rename(HOME / old / path.name)
+        written.append(HOME / old)
         print(f"The keys of the earlier network are now in $POCL_HOME/{old}.")
     write_file(HOME / CONTAINERS, encode(Project(1, os.environ["POCL_PROJECT"])))
     furnish_home(HOME, plan, LAYOUT, plan.organisations)
-    owner = OWNED_BY_USER.stat()
-    _give(HOME, owner.st_uid, owner.st_gid)
+    for path in filter(Path.exists, written):
+        _give(path, owner.st_uid, owner.st_gid)
+    if HOME.stat().st_uid == 0:  # Docker made it, to mount it.
+        os.chown(HOME, owner.st_uid, owner.st_gid)
+        HOME.chmod(0o700)
     for url, name in zip(Home.find(HOME).urls, plan.organisations, strict=False):
         print(f"Dashboard of {name}: {url}, password in $POCL_HOME/passwords/{name}-admin")
 
@@ -81,9 +87,8 @@ def _make(plan: Plan) -> None:
     plan.save(LAYOUT.plan)
 
 
-def _give(folder: Path, user: int, group: int) -> None:
-    folder.chmod(0o700)
-    for path in (folder, *folder.rglob("*")):
+def _give(top: Path, user: int, group: int) -> None:
+    for path in (top, *top.rglob("*")):
         os.chown(path, user, group, follow_symlinks=False)
 
 

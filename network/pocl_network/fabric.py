@@ -1,5 +1,6 @@
 """The Fabric nodes of a plan, as processes on this host."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,9 +14,10 @@ from pocl_network.processes import Command, Processes
 
 # Left at `info`, these write several lines for each read and each transaction.
 _CHATTY = "endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator"
-TUNING = {
+_ALARMIST = "grpc,gateway.responsechecker,orderer.common.broadcast"
+_TUNING = {
     "GOGC": "300",
-    "FABRIC_LOGGING_SPEC": f"info:{_CHATTY}=warn:grpc,orderer.common.broadcast=error",
+    "FABRIC_LOGGING_SPEC": f"info:{_CHATTY}=warn:{_ALARMIST}=error",
     "FABRIC_LOGGING_FORMAT": "%{time:2006-01-02 15:04:05.000} %{level} [%{module}] %{message}",
 }
 
@@ -74,9 +76,9 @@ def _command(node: Node, folder: Path) -> Command:
     if node.kind == "chaincode":
         if not chaincode.pinned(folder).exists():
             chaincode.pin(folder)
-        return Command(
-            [sys.executable, "-m", "pocl_chaincode.server", "."], folder, None, addresses
-        )
+        arguments = [sys.executable, "-m", "pocl_chaincode.server", "."]
+        path = os.pathsep.join(filter(None, (".", os.environ.get("PYTHONPATH"))))
+        return Command(arguments, folder, os.environ | {"PYTHONPATH": path}, addresses)
     program = programs.install() / node.kind
     verb = ["node", "start"] if node.kind == "peer" else ["start"]
-    return Command([program, *verb], folder, programs.environment(folder) | TUNING, addresses)
+    return Command([program, *verb], folder, programs.environment(folder) | _TUNING, addresses)

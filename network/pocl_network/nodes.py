@@ -56,7 +56,12 @@ def configure_peer(node: Node, folder: Path, *, container: bool) -> None:
             "gateway": {"enabled": True, "endorsementTimeout": "20s", "broadcastTimeout": "10s"},
             "discovery": {"enabled": True, "authCacheEnabled": True, "authCacheMaxSize": 1000},
             "gossip": _gossip(node),
-            "deliveryclient": {"blockGossipEnabled": False, "reConnectBackoffThreshold": "1s"},
+            "deliveryclient": {
+                "blockGossipEnabled": False,
+                "reConnectBackoffThreshold": "1s",
+                # Under SmartBFT: how long to stay with an orderer that is behind the others.
+                "blockCensorshipTimeoutKey": "5s",
+            },
             "handlers": {
                 "authFilters": [
                     {"name": name} for name in ("DefaultAuth", "ExpirationCheck", "TimeWindowCheck")
