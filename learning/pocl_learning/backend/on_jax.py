@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from pocl_learning.records import Array
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+if not find_spec("jax_plugins") or os.environ.get("JAX_PLATFORMS") == "cpu":
+    # On the CPU, XLA splits sums by the size of its pool, which would follow the number of cores.
+    # A GPU's plugin reads the same variable, and keeps its threads.
+    os.environ.setdefault("PJRT_NPROC", "1")
 # The user's own flags come last, and so win.
 os.environ["XLA_FLAGS"] = (
     "--xla_gpu_deterministic_ops=true --xla_cpu_multi_thread_eigen=false "

@@ -6,7 +6,7 @@ order, without BLAS, and rounds once.
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -25,7 +25,7 @@ from pocl_learning.methods import (
 from pocl_learning.methods.fedavg import Combined
 from pocl_learning.tensors import Weights
 
-_ADAPTIVE = {"learning_rate": 0.01, "momentum": 0.9, "decay": 0.99, "tau": 0.001}
+_ADAPTIVE: dict[str, Any] = {"learning_rate": 0.01, "momentum": 0.9, "decay": 0.99, "tau": 0.001}
 
 METHODS: dict[str, partial[Combined]] = {
     "fedavg": partial(fedavg.combine),
