@@ -36,7 +36,10 @@ LIMIT = 300
 
 REPEATS = 5
 _LOADED = "performance.getEntriesByType('navigation')[0].loadEventStart"
-_DRAWN = "!document.querySelector('.plot:empty') && performance.now()"
+_DRAWN = """async () => {
+  while (document.querySelector(".plot:empty")) await new Promise(requestAnimationFrame);
+  return performance.now();
+}"""
 
 
 @contextmanager
@@ -96,7 +99,7 @@ def time_browser(ledger: Path, paths: list[str]) -> Iterator[list[float]]:
             samples = []
             for _ in range(REPEATS):
                 page.goto(url + path)
-                drawn = page.wait_for_function(_DRAWN).json_value()
+                drawn = page.evaluate(_DRAWN)
                 samples.append((page.evaluate(_LOADED), drawn))
             yield [statistics.median(column) for column in zip(*samples, strict=True)]
 

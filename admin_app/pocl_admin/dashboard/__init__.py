@@ -11,6 +11,7 @@ from pocl_admin.dashboard.desk import Desk
 from pocl_admin.dashboard.login import Guard
 from pocl_admin.dashboard.page import Page
 from pocl_admin.dashboard.pages import blocks, calls, governance, members, money, now, search, tasks
+from pocl_admin.dashboard.templating import compile_frame
 from pocl_admin.dashboard.tools import Tools
 from pocl_admin.door import Door
 from pocl_ledger.errors import LedgerError
@@ -60,6 +61,7 @@ _FILES: dict[str, tuple[str, Callable[..., flask.Response]]] = {
 def create_blueprint(door: Door, tools: Tools | None = None) -> flask.Blueprint:
     """Without `tools`, it cannot submit a task or make a .keras file, and says so."""
     blueprint = flask.Blueprint("dashboard", __name__)
+    compile_frame()
     desk, guard = Desk(door, tools), Guard(door)
     blueprint.before_request(guard.check)
     blueprint.after_request(site.add_headers)

@@ -14,3 +14,9 @@ templates = rendering.templates.overlay(
 
 def render(template: str, **values: object) -> str:
     return templates.get_template(template).render(url_for=flask.url_for, **values)
+
+
+def compile_frame() -> None:
+    """Compile what every page uses, which would otherwise be most of the first one's time."""
+    for name in ("frame.html", "page.html", "parts.html", "widgets.html"):
+        templates.get_template(name)

@@ -90,7 +90,7 @@ def model(desk: Desk, weights: str) -> Page:
             "Made in": cells.link(f"round {link.round}", "contest", number=link.block, id=link.id),
             "From": cells.model(lineage[-2].model.weights),
             "Winners": cells.members(link.winners),
-            "Miners with no part in it": cells.members(in_order(outside)) if outside else "none",
+            "Miners in none of its steps": cells.members(in_order(outside)) if outside else "none",
             "Left out of a replay": cells.members(in_order(left_out)) if left_out else None,
         }
     if others:

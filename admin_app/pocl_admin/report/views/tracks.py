@@ -273,6 +273,6 @@ def influence(parts: Sequence[Influence]) -> Table:
         ["miner", "took part in steps", "times averaged in", "withheld"],
         sorted(parts, key=lambda part: place[part.miner]),
         row,
-        empty="Nobody's: these are the task's first weights.",
+        empty="These are the task's first weights, as its requester gave them.",
         note="To propose is to influence, since a miner's norms and ballots help decide who wins.",
     )
