@@ -1,12 +1,15 @@
 """What a miner has trained in the current round, kept until the round is over."""
 
+import logging
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from pocl_chaincode.encoding import Record
+from pocl_chaincode.encoding import Record, sha256
 from pocl_ledger.files import write_file
+
+log = logging.getLogger(__name__)
 
 
 class Draft(Record, frozen=True):
@@ -37,14 +40,21 @@ class Drafts:
                     path.unlink()
 
     def get(self, key: str) -> Draft | None:
+        """A damaged draft counts as none, since training again gives the same weights."""
         path = self._path(key)
         if key not in self._drafts and path and path.exists():
-            self._drafts[key] = msgspec.msgpack.decode(path.read_bytes(), type=Draft)
+            checksum, _, saved = path.read_bytes().partition(b"\n")
+            if checksum == sha256(saved).encode():
+                self._drafts[key] = msgspec.msgpack.decode(saved, type=Draft)
+            else:
+                log.warning("%s is damaged, so it trains again", path)
+                path.unlink()
         return self._drafts.get(key)
 
     def put(self, key: str, draft: Draft) -> None:
         if path := self._path(key):
-            write_file(path, msgspec.msgpack.encode(draft), mode=0o600)
+            saved = msgspec.msgpack.encode(draft)
+            write_file(path, b"%b\n%b" % (sha256(saved).encode(), saved), mode=0o600)
         self._drafts[key] = draft
 
     def _path(self, key: str) -> Path | None:
