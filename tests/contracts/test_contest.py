@@ -63,9 +63,9 @@ def test_pay_is_the_rate_times_the_contribution():
     assert team.balances()["m1"] == MONEY
 
 
-def test_the_bound_is_one_and_a_half_medians_for_each_tensor():
-    assert calculate_bounds([(2, 10), (4, 0), (1000, 20)]) == (6, 15)
-    assert calculate_bounds([(2,), (6,)]) == (6,)
+def test_the_bound_is_the_median_norm_for_each_tensor():
+    assert calculate_bounds([(2, 10), (4, 0), (1000, 20)]) == (4, 10)
+    assert calculate_bounds([(2,), (6,)]) == (4,)
 
 
 def test_borda_count_can_overrule_first_places():
@@ -253,8 +253,8 @@ def test_a_clique_cannot_raise_its_pay_in_a_track_of_its_own():
     team = Greedy(miners=8).submit()
     for name in ("m6", "m7", "m8"):
         team.rule(name, "inbound", "m1", "m2", "m3", "m4", "m5")
-    # The round's bounds are 1.5, so Eq. 1 is at most (1.5 / √4 + 1.5 / √1) / 2 = 1.125.
-    assert 0 < team.play().round.rewards["m6"] <= 100 * 1.125 * 3 / 8 * MONEY
+    # The round's bounds are 1, so Eq. 1 is at most (1 / √4 + 1 / √1) / 2 = 0.75.
+    assert 0 < team.play().round.rewards["m6"] <= 100 * 0.75 * 3 / 8 * MONEY
 
 
 @pytest.mark.parametrize(("task", "artifact"), [(TASK, "weights"), (BY_RECORDS, "records")])

@@ -55,7 +55,7 @@ def test_the_model_is_the_mean_of_the_winners_clipped_weights(tmp_path):
     for name, start in before.items():
         updates = [weights[name].astype(float) - start for weights in proposed]
         norms = np.array([np.linalg.norm(update) for update in updates])
-        scales = np.minimum(1, 1.5 * np.median(norms) / norms)
+        scales = np.minimum(1, np.median(norms) / norms)
         assert scales.min() < 1
         mean = np.mean([u * s for u, s in zip(updates, scales, strict=True)], axis=0)
         np.testing.assert_allclose(after[name], start + mean, atol=1e-6)

@@ -90,7 +90,9 @@ def compile_forward(
 ) -> Callable[[list[Tensor], Array], Array]:
     weights, x = example
     rows = min(rows, 64) if _ON_CPU else min(16 * rows, 512)
-    compiled = jax.jit(forward).lower(_shapes(weights), _shapes(x[0], rows)).compile()
+    # A GPU's default, TensorFloat-32, is coarser than the aggregator's second run tolerates.
+    with jax.default_matmul_precision("float32"):
+        compiled = jax.jit(forward).lower(_shapes(weights), _shapes(x[0], rows)).compile()
 
     def run(weights: list[Tensor], x: Array) -> Array:
         pieces = [compiled(weights, _pad(x[at:], rows)) for at in range(0, len(x), rows)]

@@ -34,6 +34,8 @@ except RuntimeError:
     )
 if _ON_GPU:
     tf.config.experimental.enable_op_determinism()
+    # TensorFloat-32 is coarser than the aggregator's second run tolerates.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 def stacks(convolves: bool) -> bool:
