@@ -12,11 +12,15 @@ from pocl_chaincode.tables import DIRECTORY, NETWORK
 from pocl_ledger.errors import LedgerError, Unavailable
 from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
+from pocl_ledger.views import RoundView
 
 log = logging.getLogger(__name__)
 
 STAGGER_SECONDS = 0.5
 """Each organisation waits this much longer than the one before, so that seldom two act at once."""
+
+GRACE_SECONDS = 60
+"""After a start or an outage, members get this long to answer, or the phase's time if less."""
 
 _LONGEST_PAUSE = 60
 _STAFF_SECONDS = 1
@@ -32,6 +36,7 @@ class Timekeeper:
         self._watch = watch
         self._governor = governor
         self._round_every = round_every
+        self._back_since = time.monotonic()
         threading.Thread(target=self._run, name="clock", daemon=True).start()
 
     def _run(self) -> None:
@@ -45,6 +50,7 @@ class Timekeeper:
                         "the clock failed: %s", error, exc_info=not isinstance(error, LedgerError)
                     )
                 self._watch.closed.wait(1)
+                self._back_since = time.monotonic()
 
     def _tick(self, pause: float) -> bool:
         """Wait for what is due next, and do it. False if that changed nothing."""
@@ -64,11 +70,15 @@ class Timekeeper:
     def _seconds_left(self, sight: Sight) -> float:
         if sight.head.open and sight.view:
             left = seconds_to_deadline(sight.view)
-            return math.inf if left is None else left
+            return math.inf if left is None else max(left, self._grace_left(sight.view))
         if self._round_every is None or not sight.head.queue:
             return math.inf
         settled = sight.view.round.settled if sight.view else None
         return max(0, settled / 1000 + self._round_every - time.time()) if settled else 0
+
+    def _grace_left(self, view: RoundView) -> float:
+        allowed = ((each.deadline - each.began[each.phase]) / 1000 for each in view.open_contests)
+        return self._back_since + min(GRACE_SECONDS, *allowed) - time.monotonic()
 
     def _act(self, sight: Sight) -> list[Outcome]:
         if sight.head.open and sight.view:
