@@ -24,7 +24,7 @@ from pocl_learning.shelf import Shelf, dilute, predict_each
 from pocl_learning.tensors import Weights
 from pocl_learning.training import Training
 from pocl_ledger.artifacts import Artifacts
-from pocl_ledger.errors import BadArtifact, Unavailable
+from pocl_ledger.errors import BadArtifact, Forbidden, Unavailable
 from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
 from pocl_miner.drafts import Draft, Drafts
@@ -117,7 +117,7 @@ class Miner:
         for turn in turns:
             try:
                 body = self.respond(turn, turns)
-            except (Unavailable, OSError):
+            except (Unavailable, Forbidden, OSError):
                 raise
             except Exception as error:
                 # Only the miner's own log may see the cause: it can quote a record.

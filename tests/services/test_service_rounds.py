@@ -11,6 +11,8 @@ from pocl_chaincode.calls import AddRule, Apply, Transfer
 from pocl_chaincode.records import Admit, Deadlines, Phase, Role, Rule, Settings
 from pocl_chaincode.tables import HEAD, PROGRESS
 from pocl_ledger.accounts import read_supply
+from pocl_ledger.errors import Forbidden
+from pocl_ledger.http.artifacts import HttpArtifacts
 from pocl_ledger.views import read_round
 
 MINERS = ["m1", "m2", "m3"]
@@ -179,6 +181,24 @@ def test_a_refused_call_is_not_sent_again(tmp_path, monkeypatch):
         before = net.metric("org1", looks)
         eventually(lambda: net.metric("org1", looks) > before + 20)
         assert net.metric("org1", refused) == 1
+
+
+def test_a_miner_whose_upload_is_turned_away_once_keeps_its_seat(tmp_path, monkeypatch):
+    put, refusals = HttpArtifacts.put, [Forbidden("set the clock right")]
+
+    def put_later(self, data, *, lasting=False):
+        if refusals and not lasting:
+            raise refusals.pop()
+        return put(self, data, lasting=lasting)
+
+    monkeypatch.setattr(HttpArtifacts, "put", put_later)
+    with Services(tmp_path, 1) as net:
+        net.found(miner=["m1"], aggregator=["a1"])
+        net.submit_task("digits", ["m1"])
+        net.start_worker("aggregator", "a1")
+        net.start_worker("miner", "m1")
+        assert net.settled(net.start_round()).round.seats == {"m1": 1}
+        assert not refusals
 
 
 def test_rounds_survive_the_loss_of_an_admin_app_and_of_a_miner(tmp_path):
