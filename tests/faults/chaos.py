@@ -8,7 +8,7 @@ import json
 import sys
 import time
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -31,7 +31,9 @@ KINDS = {
     "kill a chaincode server": (partial(faults.kill, "chaincode"), ALWAYS * 3),
     "kill a peer": (partial(faults.kill, "peer"), ALWAYS * 2),
     "kill an orderer": (partial(faults.kill, "orderer"), ALWAYS * 2),
-    "lose the reply to an answer": (faults.lose_reply, PHASES * 4),
+    "kill all admin apps past a deadline": (faults.outlast_deadline, ("vote", "aggregate")),
+    "stay silent past a deadline": (faults.stay_silent, ("predict", "vote", "aggregate")),
+    "lose the reply to an answer": (faults.lose_reply, PHASES * 3),
     "lose the reply to a transfer": (faults.lose_transfer_reply, PHASES * 2),
     "commit a transaction as invalid": (faults.commit_as_invalid, PHASES * 3),
     "drop a peer's event stream": (faults.drop_peer_events, ALWAYS * 3),
@@ -93,7 +95,11 @@ def play(rig, cards, seed):
 
 
 def _strike(rig, books, kind, phase, random):
-    with _holding(rig, phase) as (view, held, release):
+    hurried = kind.endswith("past a deadline")
+    with (
+        rig.deadline(phase, faults.SHORT_DEADLINE) if hurried else nullcontext(),
+        _holding(rig, phase) as (view, held, release),
+    ):
         # The other members are still at work, or their answers are under way.
         time.sleep(random.uniform(0, 0.05))
         with closing(KINDS[kind][0](Scene(rig, books, random, view, held))) as fault:

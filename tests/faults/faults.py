@@ -6,7 +6,7 @@ After that it waits for a sign that it did harm, and then takes away its cause.
 import os
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from random import Random
 
@@ -25,6 +25,8 @@ from pocl_ledger.views import RoundView, read_round
 
 IDLE_SECONDS = 65
 """Longer than a signed request is good for, than four pings, and than a server keeps a socket."""
+
+SHORT_DEADLINE = 10
 
 
 class Missed(Exception):
@@ -49,6 +51,12 @@ class Scene:
     def expect(self, sign, what):
         return wait_until(sign, what, 45, Missed)
 
+    def seconds_left(self):
+        left = self.view.contests[0].deadline / 1000 - time.time()
+        if left > SHORT_DEADLINE:
+            raise Missed("the phase began before its deadline was shortened")
+        return max(left, 0)
+
     def settled_round(self):
         block = self.view.round.block
         return wait_until(
@@ -69,6 +77,32 @@ def kill(kind, scene):
     yield
     scene.linger()
     rig.restart(name)
+
+
+def stay_silent(scene):
+    """The clock must close the phase. Without the aggregator, the contest is played again."""
+    scene.seconds_left()
+    scene.books.excused.add(scene.view.round.block)
+    hold = scene.rig.gate.hold(scene.held.call.kind, scene.held)
+    scene.held.connection.cut()
+    yield
+    (contest,) = scene.settled_round().contests
+    hold.released.set()
+    assert "missed" in contest.absent[scene.held.call.sender]
+    assert (contest.phase == "void") == (scene.held.call.kind == "report")
+
+
+def outlast_deadline(scene):
+    """Nobody could answer in time, so nobody may be left out as soon as the network is back."""
+    rig, seconds = scene.rig, scene.seconds_left()
+    for name in rig.names("admin"):
+        rig.kill(name)
+    time.sleep(seconds)
+    rig.network.start(*rig.names("admin"))
+    for name in rig.names("admin"):
+        rig.await_health(name)
+    time.sleep(1)
+    yield
 
 
 def lose_reply(scene):
@@ -144,7 +178,10 @@ def forget_connections(scene):
 def fill_disk(kind, scene):
     rig, name = scene.rig, scene.pick(kind)
     has_said = rig.listen(name)
-    with rig.full_disk(name):
+    with rig.full_disk(name), ExitStack() as stack:
+        # A miner would make room by deleting its last draft, unless that is still open.
+        for draft in rig.data(name).glob("drafts/*.draft"):
+            stack.enter_context(draft.open("rb"))
         yield
         scene.expect(lambda: has_said("no space left"), f"a write of {name} fails")
         scene.linger()
@@ -193,9 +230,12 @@ def damage_draft(scene):
     rig.kill(name)
     scene.held.connection.cut()
     (draft,) = rig.data(name).glob("drafts/*.draft")
+    has_said = rig.listen(name)
     _damage(draft, scene.random, may_delete=False)
     yield
     rig.restart(name)
+    scene.settled_round()
+    scene.expect(lambda: has_said("is damaged"), "the draft is read")
 
 
 def skew_admin_slightly(scene):

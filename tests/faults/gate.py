@@ -20,7 +20,6 @@ class Held:
 
 @dataclass
 class Hold:
-    kind: str
     held: Held | None = None
     released: threading.Event = field(default_factory=threading.Event)
 
@@ -30,9 +29,9 @@ class Gate:
         self._holds = {}
         self._lock = threading.Lock()
 
-    def hold(self, kind):
+    def hold(self, kind, held=None):
         """Catch the next call of this kind, and each that its sender sends in its place."""
-        self._holds[kind] = Hold(kind)
+        self._holds[kind] = Hold(held)
         return self._holds[kind]
 
     def open(self):

@@ -91,7 +91,10 @@ class Rig:
         wait_until(lambda: all(a.is_free() for a in node.addresses), f"{name}'s port is free")
         self.network.start(name)
         if not node.is_fabric:
-            wait_until(partial(self._is_healthy, node), f"{name} is healthy")
+            self.await_health(name)
+
+    def await_health(self, name):
+        wait_until(partial(self._is_healthy, self.network.nodes[name]), f"{name} is healthy")
 
     def listen(self, *names):
         """A function that says whether one of these nodes has logged some words since now."""
@@ -112,6 +115,14 @@ class Rig:
 
     def look(self):
         return self.ask(lambda ledger: self._watchers[ledger].look())
+
+    @contextmanager
+    def deadline(self, phase, seconds):
+        self.pocl("settings", "set", f"deadlines.{phase}={seconds}")
+        try:
+            yield
+        finally:
+            self.pocl("settings", "set", f"deadlines.{phase}={DEADLINE}")
 
     @contextmanager
     def full_disk(self, name):
