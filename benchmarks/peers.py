@@ -194,7 +194,8 @@ def thousand_miners(bench: Bench) -> None:
     hundred, thousand = (bench.pocl("mnist", "mlp", miners, 60, 4) for miners in (100, 1000))
     print(
         f"a round of 1,000 miners × 60: {thousand.round:.2f} s,"
-        f" {thousand.round / hundred.round:.1f}× the {hundred.round:.3f} s of 100; peak memory {max(thousand.memory) / 1e9:.2f} GB"
+        f" {thousand.round / hundred.round:.1f}× the {hundred.round:.3f} s of 100;"
+        f" peak memory {max(thousand.memory) / 1e9:.2f} GB"
     )
 
 

@@ -1,7 +1,6 @@
 """What the commands that act on a network share: whose key signs, and how amounts are typed."""
 
 from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
 from typing import TypeVar
 
 import click
@@ -9,7 +8,6 @@ import msgspec
 
 from pocl.documents import Document
 from pocl_chaincode.calls import Body, Support
-from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Change, Outcome, Role
 from pocl_chaincode.tables import MEMBER
 from pocl_learning.errors import BadInput
@@ -67,14 +65,3 @@ def read_pairs(pairs: Sequence[str]) -> dict[str, str]:
         if "=" not in pair:
             raise BadInput(f"{pair!r} must be written as KEY=VALUE")
     return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
-
-
-def read_money(text: str, least: int = 1) -> int:
-    """In millionths."""
-    try:
-        amount = Decimal(text) * MONEY
-        if least <= amount < 2**63 and amount == int(amount):
-            return int(amount)
-    except (InvalidOperation, ArithmeticError):
-        pass
-    raise BadInput(f"{text!r} is not an amount: write it like 12.5, with at most six decimals")

@@ -119,15 +119,11 @@ def _run(job: str, folder: Path) -> None:
 
 def _prepare_here() -> None:
     from pocl.documents import Document
-    from pocl.tasks import TaskFile, prepare_task
-    from pocl_miner.holdings import deal_shares
+    from pocl.submitting import prepare_for_miners
 
     request = msgspec.json.decode(Path("request.json").read_bytes(), type=_Request)
     document = Document("the form", Path.cwd(), request.file)
-    shares = dict.fromkeys(request.miners, 1.0)
-    prepared = prepare_task(document.convert(TaskFile), document, request.name, shares)
-    if prepared.task.data and shares:
-        deal_shares(prepared.dataset.train, prepared.dealing, prepared.task)
+    prepared = prepare_for_miners(document, request.name, request.miners)
     for artifact in prepared.artifacts:
         Path(f"{sha256(artifact)}.artifact").write_bytes(artifact)
     Path("task.json").write_bytes(msgspec.json.encode(prepared.task))

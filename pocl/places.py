@@ -41,9 +41,11 @@ def open_place(where: str | None) -> Iterator[Place]:
         raise BadInput(f"the run in {where} has not finished: end it with `pocl run --resume`")
 
     def blocks() -> Iterable[Any] | None:
+        if not (on_fabric or folder.blocks.exists()):
+            return None
         from pocl_ledger.fabric.archive import load_blocks
 
-        return load_blocks(folder.blocks) if on_fabric or folder.blocks.exists() else None
+        return load_blocks(folder.blocks)
 
     with EmbeddedLedger(folder.ledger, read_only=True) as ledger:
         yield Place(ledger, folder.artifacts, blocks, folder)

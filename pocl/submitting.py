@@ -1,11 +1,12 @@
 """Putting a requester's task on a network."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from pocl.documents import Document
 from pocl.experiment import ContestSection, ExperimentFile
-from pocl.tasks import TaskFile, TaskSection, prepare_task
+from pocl.tasks import Prepared, TaskFile, TaskSection, prepare_task
 from pocl_chaincode.calls import SubmitTask
 from pocl_chaincode.records import Task
 from pocl_chaincode.tables import DIRECTORY, TASK
@@ -19,24 +20,29 @@ from pocl_miner.holdings import deal_shares
 def submit_task(
     ledger: Ledger, artifacts: Artifacts, requester: Identity, document: Document
 ) -> Task:
-    """A public or published data set is dealt in equal shares to the miners of now."""
     _refuse_experiment_keys(document)
     file = document.convert(TaskFile)
     name = file.name or re.sub(r"[^\w.-]+", "-", Path(document.name).stem, flags=re.ASCII)
     name = name.lstrip("._-")[:64] or "task"
     if ledger.get(TASK, name):
         document.refuse("name", f"there already is a task {name}: choose another with --name")
-    shares = dict.fromkeys(ledger.need(DIRECTORY).miners, 1.0)
-    prepared = prepare_task(file, document, name, shares)
+    prepared = prepare_for_miners(document, name, ledger.need(DIRECTORY).miners)
+    for artifact in prepared.artifacts:
+        artifacts.put(artifact, lasting=True)
+    ledger.require(requester.sign(SubmitTask(prepared.task)))
+    return prepared.task
+
+
+def prepare_for_miners(document: Document, name: str, miners: Sequence[str]) -> Prepared:
+    """A public or published data set is dealt to the miners in equal shares."""
+    shares = dict.fromkeys(miners, 1.0)
+    prepared = prepare_task(document.convert(TaskFile), document, name, shares)
     if prepared.task.data and shares:
         try:
             deal_shares(prepared.dataset.train, prepared.dealing, prepared.task)
         except BadInput as error:
             document.refuse("data", str(error))
-    for artifact in prepared.artifacts:
-        artifacts.put(artifact, lasting=True)
-    ledger.require(requester.sign(SubmitTask(prepared.task)))
-    return prepared.task
+    return prepared
 
 
 def _refuse_experiment_keys(document: Document) -> None:

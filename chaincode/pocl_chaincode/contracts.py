@@ -6,7 +6,7 @@ from typing import Any
 from pocl_chaincode import calls as c
 from pocl_chaincode import contests, governance, rounds, rules, tasks
 from pocl_chaincode.encoding import FORMAT
-from pocl_chaincode.money import Intake
+from pocl_chaincode.money import Intake, prefetch_incomes
 from pocl_chaincode.records import Member, Outcome, Role
 from pocl_chaincode.state import Busy, Fetch, Refused, State
 from pocl_chaincode.tables import (
@@ -46,11 +46,10 @@ def process_batch(fetch: Fetch, batch: c.Batch) -> tuple[list[Outcome], dict[str
         raise Refused(f"a batch may have {c.MAX_BATCH_CALLS} calls and {c.MAX_BATCH_BYTES} bytes")
     opened = [(c.call_id(signed), _open(signed)) for signed in batch.calls]
     state = State(fetch, batch.time)
-    state.prefetch(
-        key
-        for call_id, call in opened
-        if isinstance(call, c.Call)
-        for key in _keys_read(call_id, call)
+    calls = [(call_id, call) for call_id, call in opened if isinstance(call, c.Call)]
+    state.prefetch(key for call_id, call in calls for key in _keys_read(call_id, call))
+    prefetch_incomes(
+        state, ((call.sender, call.body) for _, call in calls if isinstance(call.body, c.Transfer))
     )
     transfers = _Transfers(state, batch.relay)
     outcomes = [

@@ -5,7 +5,7 @@ A round reads nothing that a transfer changes, so no load of transfers can inval
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -37,6 +37,15 @@ def credit(state: State, amounts: Mapping[str, int]) -> None:
     incomes = state.get_many(INCOME, list(amounts))
     for name, amount in amounts.items():
         state.put(INCOME, name, incomes.get(name, 0) + amount)
+
+
+def prefetch_incomes(state: State, transfers: Iterable[tuple[str, Transfer]]) -> None:
+    """Read at once the incomes that `Intake` may need, and no other."""
+    asked: Counter[str] = Counter()
+    for sender, transfer in transfers:
+        asked[sender] += transfer.amount
+    seen = {name: state.get(SPENDING, name) or Spending() for name in asked}
+    state.prefetch(INCOME.key(n) for n, s in seen.items() if s.spent + asked[n] > s.income_seen)
 
 
 class Intake:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
-from pocl_learning.training import Training
 
 from pocl_chaincode.encoding import digest
 from pocl_chaincode.records import Dealing, Task
@@ -15,6 +14,7 @@ from pocl_learning.data.splits import deal
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Records
 from pocl_learning.schema import Schema
+from pocl_learning.training import Training
 from pocl_ledger.artifacts import Artifacts
 
 

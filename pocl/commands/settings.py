@@ -1,17 +1,16 @@
 """`pocl settings`."""
 
-from typing import Any
-
 import click
 import msgspec
 
-from pocl.acting import governor_option, read_money, read_pairs, support
+from pocl.acting import governor_option, read_pairs, support
 from pocl.output import json_option, print_json, print_table
 from pocl_chaincode.money import show_money
 from pocl_chaincode.records import Change, Issue, SetSettings
 from pocl_chaincode.tables import MOTIONS, NETWORK
 from pocl_learning.errors import BadInput
 from pocl_ledger.home import Home
+from pocl_ledger.typed import read_money, read_setting
 
 
 @click.group("settings")
@@ -38,7 +37,7 @@ def show(as_json: bool) -> None:
 @governor_option
 def set_values(pairs: tuple[str, ...], governors: tuple[str, ...]) -> None:
     """Approve a change, such as `winners=3 deadlines.propose=600`."""
-    support(governors, SetSettings({k: _read(k, v) for k, v in read_pairs(pairs).items()}))
+    support(governors, SetSettings({k: read_setting(k, v) for k, v in read_pairs(pairs).items()}))
 
 
 @command.command()
@@ -90,13 +89,3 @@ def _find(motion: str) -> Change:
     if motion not in pending:
         raise BadInput(f"there is no motion {motion}: see `pocl settings motions`")
     return pending[motion].change
-
-
-def _read(key: str, text: str) -> Any:
-    """Governors who type one value in different ways must still make the same motion."""
-    if key == "reward_rate":
-        return read_money(text, least=0)
-    try:
-        return float(text) if key.startswith("deadlines.") else int(text)
-    except ValueError:
-        return text

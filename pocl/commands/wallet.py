@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from pocl.acting import checked, read_money, send
+from pocl.acting import checked, send
 from pocl.output import json_option, print_json, print_table
 from pocl_chaincode.calls import OpenWallet, Transfer, read_call
 from pocl_chaincode.money import show_money
@@ -16,6 +16,7 @@ from pocl_ledger.errors import CallRefused, Unavailable
 from pocl_ledger.home import Home
 from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
+from pocl_ledger.typed import read_money
 from pocl_submitter.outbox import Outbox
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import docker
 import pytest
 from docker_engine import ROOT, engine, import_fabric_images, import_python_image
+from terminal import Terminal, walk_through
 
-from consortium import Terminal, walk_through
 from pocl_network.compose import USER
 
 pytestmark = [pytest.mark.docker, pytest.mark.fabric, pytest.mark.timeout(2_400)]

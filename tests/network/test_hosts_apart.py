@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from terminal import Terminal
 
-from consortium import Terminal
 from pocl_network.network import stop_network
 
 # It needs root, as the engine does.

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 from click.testing import CliRunner
+from terminal import Terminal, walk_through
 
-from consortium import Terminal, walk_through
 from pocl.cli import main
 from pocl_chaincode.records import Role
 from pocl_chaincode.tables import MEMBER, NETWORK

@@ -1,8 +1,5 @@
 """What the buttons do. Each sends one call, signed by this organisation's governor."""
 
-import re
-from decimal import Decimal
-
 import msgspec
 from flask import abort, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
@@ -13,9 +10,11 @@ from pocl_admin.dashboard.desk import Desk
 from pocl_admin.dashboard.pages import tasks
 from pocl_admin.dashboard.tools import Order, Unusable, Upload
 from pocl_chaincode.calls import Body, CancelTask, SubmitTask, Support
-from pocl_chaincode.encoding import MONEY, Name
+from pocl_chaincode.encoding import Name
 from pocl_chaincode.records import Change, Issue, Outcome, Remove, SetSettings
 from pocl_chaincode.tables import DIRECTORY, MOTIONS, TASK
+from pocl_ledger.errors import Misconfigured
+from pocl_ledger.typed import read_money, read_setting
 
 _SETTINGS = (
     "seed",
@@ -68,7 +67,7 @@ def vote(desk: Desk) -> ResponseReturnValue:
 def propose(desk: Desk) -> ResponseReturnValue:
     try:
         return _support(desk, _read_change(), True)
-    except Unusable as problem:
+    except (Unusable, Misconfigured) as problem:
         return _go("governance", "bad", site.sentence(f"Nothing was proposed: {problem}"))
 
 
@@ -78,19 +77,8 @@ def _read_change() -> Change:
     if kind == "remove":
         return Remove(name)
     if kind == "issue":
-        return Issue(name, _read_money(value))
-    if name == "reward_rate":
-        return SetSettings({name: _read_money(value)})
-    try:
-        return SetSettings({name: msgspec.json.decode(value, type=int | float)})
-    except msgspec.DecodeError:
-        return SetSettings({name: value[:100]})
-
-
-def _read_money(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?", text):
-        raise Unusable("write an amount like 12.5, with at most six decimals")
-    return int(Decimal(text) * MONEY)
+        return Issue(name, read_money(value))
+    return SetSettings({name: read_setting(name, value)})
 
 
 def _read_name(field: str) -> str:
