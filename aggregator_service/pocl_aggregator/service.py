@@ -9,7 +9,6 @@ import numpy as np
 
 from pocl_aggregator.aggregator import Aggregator
 from pocl_chaincode.records import Role, Task
-from pocl_learning import backend
 from pocl_learning.shelf import Shelf
 from pocl_learning.training import Training
 from pocl_ledger.configs import AggregatorConfig
@@ -30,9 +29,8 @@ def serving(config: AggregatorConfig) -> Iterator[str]:
 
 
 def _warm(shelf: Shelf, task: Task | None) -> None:
-    """Trace the model before a deadline runs."""
-    backend.load()
-    if task:
+    """Trace the model before a deadline runs, if the task will have it predict."""
+    if task and (task.test_set or task.judging == "records"):
         schema = shelf.blueprint(task.blueprint).schema
         learner = shelf.learner(task.blueprint, msgspec.convert(task.training, Training))
         learner.predict(shelf.tensors(task.weights), np.zeros((1, *schema.shape), schema.dtype))

@@ -46,10 +46,19 @@ def check_update(after: Weights, before: Weights, declared: Sequence[int]) -> No
             raise BadInput(f"tensor {key} holds a negative variance")
 
 
-def clip(after: Weights, before: Weights, norms: Sequence[int], bounds: Sequence[int]) -> Weights:
+def clip(
+    after: Weights,
+    before: Weights,
+    norms: Sequence[int],
+    bounds: Sequence[int],
+    *,
+    in_place: bool = False,
+) -> Weights:
     """Shorten each tensor's update to its bound. A tensor within its bound is not copied."""
     return {
-        key: after[key] if norm <= bound else _part_way(before[key], after[key], bound / norm)
+        key: after[key]
+        if norm <= bound
+        else _part_way(before[key], after[key], bound / norm, in_place)
         for key, norm, bound in zip(sorted(before), norms, bounds, strict=True)
     }
 
@@ -83,8 +92,12 @@ def _total(measure: np.ufunc, after: Array, before: Array) -> float:
     return total
 
 
-def _part_way(before: Array, after: Array, share: float) -> Array:
-    result = np.empty(before.shape, before.dtype)
+def _part_way(before: Array, after: Array, share: float, in_place: bool) -> Array:
+    result = after if in_place else np.empty(before.shape, before.dtype)
     for out, old, new in slices(result, before, after):
-        out[:] = rounded(old + (new.astype(np.float64) - old) * share, out)
+        exact = new.astype(np.float64)
+        exact -= old
+        exact *= share
+        exact += old
+        out[:] = rounded(exact, out)
     return result

@@ -1,6 +1,8 @@
 """Artifacts in the form that they are used in, each decoded and checked once for a process."""
 
+import io
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -29,6 +31,10 @@ _learners: "LRUCache[Hashable, Learner]" = LRUCache(2)
 _building = threading.Lock()
 
 
+class _Shared(dict[str, Array]):
+    """A plain dict cannot be referred to weakly."""
+
+
 class Shelf:
     """`fetch` gives an artifact's bytes by its hash. Threads may share a shelf, and what it holds.
 
@@ -38,6 +44,7 @@ class Shelf:
     def __init__(self, fetch: Callable[[str], bytes]) -> None:
         self._fetch = fetch
         self._items: LRUCache[Hashable, tuple[Any, int]] = LRUCache(CAPACITY, lambda item: item[1])
+        self._in_use = weakref.WeakValueDictionary[str, _Shared]()
         self._lock = threading.Lock()
 
     def blueprint(self, digest: str) -> Blueprint:
@@ -52,7 +59,14 @@ class Shelf:
             return _learners[blueprint, training]
 
     def tensors(self, digest: str) -> Weights:
-        return self._kept(("tensors", digest), lambda: tensors.load(self._fetch(digest)))
+        """Even a model that is too large to keep is shared for as long as somebody uses it."""
+
+        def make() -> Weights:
+            weights = self._in_use.get(digest) or _Shared(tensors.load(self._fetch(digest)))
+            self._in_use[digest] = weights
+            return weights
+
+        return self._kept(("tensors", digest), make)
 
     def records(self, digest: str, schema: Schema) -> Records:
         return self._kept(
@@ -65,9 +79,13 @@ class Shelf:
         """Proposed weights as they are averaged and paid for: checked, then clipped."""
 
         def make() -> Weights:
-            weights, before = tensors.load(self._fetch(digest)), self.tensors(base)
+            # BytesIO copies only bytes that somebody else holds, so a large model is here once.
+            weights = tensors.load(io.BytesIO(self._fetch(digest)).getbuffer())
+            before = self.tensors(base)
             check_update(weights, before, norms)
-            return weights if bounds is None else clip(weights, before, norms, bounds)
+            return (
+                weights if bounds is None else clip(weights, before, norms, bounds, in_place=True)
+            )
 
         return self._kept(("candidate", digest, base, norms, bounds), make)
 

@@ -66,8 +66,8 @@ def dump(tensors: Weights, author: str | None = None) -> bytes:
     return safetensors.numpy.save(dense, None if author is None else {"author": author})
 
 
-def load(data: bytes) -> Weights:
-    """Read-only views of untrusted bytes. The library's own reader would copy them all."""
+def load(data: bytes | memoryview) -> Weights:
+    """Views of untrusted bytes, writable only if those are. The library's reader would copy."""
     length = int.from_bytes(data[:8], "little")
     if not 0 < length <= min(MAX_HEADER_BYTES, len(data) - 8):
         raise BadInput("these bytes are not weights in the safetensors format")

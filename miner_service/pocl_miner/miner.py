@@ -82,8 +82,9 @@ class Turn:
         random = np.random.default_rng(derive_seed(secret, self.task.name, self.contest.step))
         order = random.permutation(len(self.records))
         size = self.task.test_records
-        if self.task.judging == "models":
-            return self.records.take(order[:size])
+        drawn = self.records.take(order[:size])
+        if self.task.judging == "models" or self.schema.admits(drawn.x).all():
+            return drawn
         drawn = self.records.take(order[: 4 * size])
         return drawn.take(np.flatnonzero(self.schema.admits(drawn.x))[:size])
 
