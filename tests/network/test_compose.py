@@ -85,7 +85,10 @@ def test_the_walk_through_works_and_the_data_outlives_the_containers(terminal):
         compose(terminal, "up --wait")
 
     walk_through(terminal, restart)
-    assert "passed" in terminal.pocl("audit")
+    readme = (ROOT / "README.md").read_text().partition("pocl network up ")[2]
+    for line in readme.partition("pocl network down")[0].splitlines()[1:]:
+        output = terminal.pocl(line.partition("#")[0].removeprefix("pocl "))
+    assert "audit passed" in output
     assert "docker compose up" in terminal.pocl("network up", status=2)
 
 
