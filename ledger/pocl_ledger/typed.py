@@ -11,7 +11,7 @@ def read_money(text: str) -> int:
     """In millionths."""
     if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?", text):
         raise Misconfigured(
-            f"{text[:40]!r} is not an amount: write it like 12.5, with at most six decimals"
+            f"{text[:40]!r} is not an amount: write an amount like 12.5, with at most six decimals"
         )
     return int(Decimal(text) * MONEY)
 

@@ -72,7 +72,7 @@ def test_the_python_examples(tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_option_and_link_that_a_page_names_exists(page):
     text = page.read_text()
-    lines = (line for block in blocks(page, "(?:sh)?") for line in block.splitlines())
+    lines = "".join(text.split("```")[1::2]).splitlines()
     for line in (*re.findall(r"`(pocl [^`]+)`", text), *filter(re.compile("pocl .*").match, lines)):
         command, words = main, shlex.split(re.sub(r"[][]", "", line), comments=True)[1:]
         while isinstance(command, click.Group) and words and re.fullmatch("[a-z]+", words[0]):
