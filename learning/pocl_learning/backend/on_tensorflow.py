@@ -3,6 +3,8 @@
 import os
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,8 @@ from pocl_learning.backend import cpu_layers
 _ON_GPU = bool(tf.config.list_physical_devices("GPU"))
 # It runs a graph on the calling thread, so miners on different threads never queue for a pool.
 _EXECUTOR = "" if _ON_GPU else "SINGLE_THREADED_EXECUTOR"
+# A long forward pass uses every core. Its pieces are the same however many there are.
+_cores = ThreadPoolExecutor(os.cpu_count())
 
 try:
     # An operation that is split over threads adds in an order that depends on their number.
@@ -110,7 +114,9 @@ def compile_forward(
     rows = max(rows, 512) if _ON_GPU else rows
 
     def run(weights: list[Tensor], x: Array) -> Array:
-        return np.concatenate([traced(weights, x[at : at + rows]) for at in range(0, len(x), rows)])
+        pieces = [x[at : at + rows] for at in range(0, len(x), rows)]
+        spread = map if _ON_GPU or len(pieces) == 1 else _cores.map
+        return np.concatenate(list(spread(partial(traced, weights), pieces)))
 
     return run
 
