@@ -57,6 +57,10 @@ class _Commands(click.Group):
             raise _Misuse(str(error)) from None
         except LedgerError as error:
             raise click.ClickException(str(error)) from None
+        except ModuleNotFoundError as error:
+            raise _Misuse(
+                f"this needs {error.name}, which is not installed: run `pip install .` in a clone"
+            ) from None
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise

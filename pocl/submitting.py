@@ -56,7 +56,7 @@ def _refuse_experiment_keys(document: Document) -> None:
     if found:
         document.refuse(
             found[0],
-            f"only an experiment has {', '.join(found)}: take them out. On a network they are set"
+            f"take out `{'`, `'.join(found)}`, which only an experiment has. A network's are set"
             " with `pocl member`, `pocl rule` and `pocl settings`",
         )
 

@@ -172,6 +172,7 @@ def reset(yes: bool) -> None:
     for empty in (*home.iterdir(), home):
         with suppress(OSError):
             empty.rmdir()
+    click.echo(f"Removed the network in {home}.")
 
 
 @command.command("first-task", hidden=True)

@@ -3,11 +3,11 @@
 import click
 
 from pocl.acting import held_keys
-from pocl.inspection import print_round
+from pocl.inspection import print_contest, print_round
 from pocl.output import json_option, print_json
 from pocl_admin.clock import start_round
-from pocl_chaincode.records import Role, Round
-from pocl_chaincode.tables import HEAD, ROUND
+from pocl_chaincode.records import Phase, Role, Round
+from pocl_chaincode.tables import CONTEST, HEAD, ROUND, contest_row
 from pocl_ledger.errors import CallRefused
 from pocl_ledger.home import Home
 from pocl_ledger.ledger import Ledger
@@ -35,10 +35,14 @@ def start(wait: bool, sender: str | None, as_json: bool) -> None:
             if not outcome.accepted and (block := ledger.need(HEAD).block) == before.block:
                 raise CallRefused(outcome)
         round = _await(ledger, block) if wait else ledger.need(ROUND, block)
+        contests = ledger.rows(CONTEST, contest_row(block)).values()
+        void = [contest for contest in contests if contest.phase == Phase.VOID and contest.base]
     if as_json:
         print_json(round)
     elif wait:
         print_round(round)
+        for contest in void:
+            print_contest(contest)
     else:
         verb = "is still open" if before.open else "has started"
         click.echo(f"Round {round.number} of task {round.task} {verb}, as block {block}.")

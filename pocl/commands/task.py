@@ -41,7 +41,7 @@ def submit(file: Path, name: str | None, overrides: tuple[str, ...], sender: str
         task = submit_task(ledger, ledger.artifacts, requester, document)
     click.echo(f"Queued task {task.name}: {task.rounds} rounds, judged by {task.judging}.")
     if task.data is None:
-        click.echo("Only miners with their own data take part, since data.publish is off.")
+        click.echo("Only miners with their own data take part. `publish: true` would deal yours.")
 
 
 @command.command("list")
@@ -57,7 +57,7 @@ def list_tasks(as_json: bool) -> None:
             "status": progress[name].status,
             "round": progress[name].round,
             "rounds": tasks[name].rounds,
-            "method": tasks[name].method.get("name"),
+            "method": tasks[name].method.get("name", "fedavg"),
             "judging": tasks[name].judging,
             "requester": progress[name].requester,
         }

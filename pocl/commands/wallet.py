@@ -77,6 +77,7 @@ def send_money(sender: str, to: str, amount: str, as_json: bool) -> None:
         print_json(msgspec.structs.asdict(outcome))
     else:
         click.echo(f"Sent {show_money(transfer.amount)} from {sender} to {to}: call {outcome.id}")
+        click.echo("It arrives with a block, once a round has taken it from the pool.")
 
 
 def _saved_call(outbox: Outbox, identity: Identity, transfer: Transfer) -> tuple[Path, bytes]:

@@ -1,10 +1,12 @@
 """The commands that act on a network, against real admin apps, miners and an aggregator."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
-from experiments import pocl
+from experiments import blobs, pocl
 from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Settings
 from pocl_ledger.errors import OutcomeUnknown
@@ -73,8 +75,23 @@ def test_from_a_task_and_a_rule_to_an_audited_model(net, tmp_path):
     assert data("audit", net.urls["org1"])["checked"]["models"] == 5
     assert data("prune", "--store", tmp_path / "org1" / "artifacts")["artifacts"] == 0
     pocl("task", "cancel", "my-task")
-    assert [task["status"] for task in data("task", "list")] == ["cancelled"]
+    assert [(t["status"], t["method"]) for t in data("task", "list")] == [("cancelled", "median")]
     assert "found by org1" in pocl("ledger", "follow", "--after", "", "--count", 1)
+
+
+def test_a_void_round_says_why(net, tmp_path):
+    for name in MINERS:
+        net.start_worker("miner", name)
+    (tmp_path / "private.yaml").write_text(f"data: {{source: {blobs(tmp_path / 'own.npz', 0)}}}")
+    assert "publish: true" in pocl("task", "submit", "private.yaml")
+    assert data("task", "list")[0]["method"] == "fedavg"
+    assert "it has no data of its own" in pocl("round", "start", "--wait")
+
+
+def test_a_command_that_needs_the_learning_stack_says_so_where_it_is_missing():
+    script = "import sys; sys.modules['numpy'] = None; from pocl.cli import main; main(['audit'])"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, "this needs numpy" in result.stderr) == (2, True)
 
 
 def test_a_newcomer_makes_its_key_at_home_and_a_majority_admits_it(net, tmp_path, monkeypatch):
@@ -140,7 +157,7 @@ def test_bad_arguments_exit_2_with_the_cause(net, tmp_path):
         "rule revoke abc": "no rule abc",
         "settings set winners=many": "bad setting",
         "settings set winners": "KEY=VALUE",
-        "task submit e.yaml": "only an experiment has rules, task.winners",
+        "task submit e.yaml": "take out `rules`, `task.winners`",
         "task cancel t": "no task t",
         "ledger block 4": "no such block",
         "ledger round": "no round has been played",

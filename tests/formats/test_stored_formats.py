@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from experiments import pocl
 
+from experiments import pocl
 from pocl_chaincode.calls import Transfer
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.identity import Identity
