@@ -4,28 +4,16 @@ import math
 from functools import partial
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
+from pocl_learning import backend
 from pocl_learning.backend import Tensor
-
-# Winograd's F(4×4, 3×3) (Lavin and Gray, 2016) makes 16 outputs with 36 products instead of 144.
-_TILE = [
-    [4, 0, -5, 0, 1, 0],
-    [0, -4, -4, 1, 1, 0],
-    [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0],
-    [0, 2, -1, -2, 1, 0],
-    [0, 4, 0, -5, 0, 1],
-]
-_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 
 
 def tune(layer: Any) -> None:
     kind = type(layer).__name__
     if kind == "Conv2D" and _suits_winograd(layer):
-        layer.convolution_op = partial(_convolve, layer.convolution_op)
+        layer.call = partial(_convolve, layer, layer.call)
     elif kind == "BatchNormalization" and _suits_fusing(layer):
         layer.call = partial(_normalise, layer, layer.call)
 
@@ -39,42 +27,45 @@ def _suits_winograd(layer: Any) -> bool:
     )
 
 
-def _convolve(direct: Any, x: Tensor, kernel: Tensor) -> Tensor:
-    (_, height, width, channels), filters = x.shape, kernel.shape[-1]
-    if height is None or width is None:
-        return direct(x, kernel)
-    down, across = math.ceil(height / 4), math.ceil(width / 4)
-    # Multiplications for one tile and for its pixels. The transforms run at about half speed.
-    cost = 36 * channels * filters + 2 * (36 * 36 * channels + 36 * 16 * filters)
-    if cost * down * across > 0.8 * 9 * channels * filters * height * width:
-        return direct(x, kernel)
-
-    pixels = height * width
-    margins = (1, 4 * down - height + 1), (1, 4 * across - width + 1)
-    grid = np.pad(np.arange(pixels).reshape(height, width), margins, constant_values=pixels)
-    windows = np.lib.stride_tricks.sliding_window_view(grid, (6, 6))[::4, ::4]
-    sources = windows.reshape(1, -1, 36).transpose(2, 0, 1).astype(np.int32)
-    count = x.shape[0] or tf.shape(x)[0]
-    images = tf.range(count)[:, None]
-    # Each image gains one pixel of zeros, which stands for all its padding.
-    padded = tf.pad(tf.reshape(x, (count, pixels * channels)), ((0, 0), (0, channels)))
-    tiles = tf.gather(tf.reshape(padded, (-1, channels)), sources + images * (pixels + 1))
-
-    products = tf.matmul(
-        tf.reshape(_transform(_TILE, tiles), (36, -1, channels)),
-        tf.reshape(_transform(_KERNEL, kernel), (36, channels, filters)),
-    )
-    outputs = tf.reshape(_transform(_OUTPUT, products), (-1, filters))
-    row, column = np.divmod(np.arange(pixels, dtype=np.int32), width)
-    place, tile = row % 4 * 4 + column % 4, row // 4 * across + column // 4
-    order = (tf.constant(place) * count + images) * (down * across) + tile
-    return tf.reshape(tf.gather(outputs, order), (-1, height, width, filters))
+def _gains(height: int, width: int, channels: int, filters: int) -> bool:
+    """On smaller images, the gain would not pay for compiling."""
+    if height * width < 64 or channels % 4 or filters % 4:
+        return False
+    # Transforming one channel of a tile takes as long as 300 multiplications.
+    tile = 36 * channels * filters + 300 * (channels + filters)
+    direct = 9 * channels * filters * height * width
+    return tile * math.ceil(height / 4) * math.ceil(width / 4) < 0.7 * direct
 
 
-def _transform(matrix: Any, squares: Tensor) -> Tensor:
-    """Apply a matrix along both sides of squares, whose places make up the leading axes."""
-    both = np.kron(matrix, matrix).astype(np.float32)
-    return tf.matmul(both, tf.reshape(squares, (both.shape[1], -1)))
+def _convolve(layer: Any, plain: Any, x: Tensor) -> Tensor:
+    kernel = tf.convert_to_tensor(layer.kernel)
+    *_, channels, filters = kernel.shape
+    known = x.shape[3:] == [channels] and x.shape[1:].is_fully_defined()
+    if not (known and _gains(*x.shape[1:3], channels, filters)):
+        return plain(x)
+    bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else tf.zeros(filters)
+    relu = layer.activation is backend.keras().activations.relu
+    y = tf.custom_gradient(lambda *arrays: _by_winograd(relu, *arrays))(x, kernel, bias)
+    return y if relu else layer.activation(y)
+
+
+def _by_winograd(relu: bool, x: Tensor, kernel: Tensor, bias: Tensor) -> tuple[Tensor, Any]:
+    # Numba takes a third of a second to import, which other models need not pay.
+    from pocl_learning.backend import winograd
+
+    convolve = partial(winograd.convolve, 0 if relu else -math.inf)
+    (y,) = _call(convolve, [x, kernel, bias], x.shape[:3] + bias.shape)
+
+    def find_slopes(slope: Tensor) -> list[Tensor]:
+        slope = tf.raw_ops.ReluGrad(gradients=slope, features=y) if relu else slope
+        return _call(winograd.find_slopes, [x, kernel, slope], x.shape, kernel.shape, bias.shape)
+
+    return y, find_slopes
+
+
+def _call(function: Any, arguments: list[Tensor], *shapes: Any) -> list[Tensor]:
+    results = tf.numpy_function(function, arguments, ["float32"] * len(shapes), stateful=False)
+    return list(map(tf.ensure_shape, tf.nest.flatten(results), shapes))
 
 
 def _suits_fusing(layer: Any) -> bool:
