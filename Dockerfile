@@ -31,12 +31,14 @@ RUN python -m pip install -r /requirements/ledger.txt -r /requirements/learning.
 
 FROM tensorflow AS learning
 COPY --from=wheel /package /usr/local
+# Large models pass through temporary files, and /tmp lies in memory and is lost at a restart.
+ENV TMPDIR=/node NUMBA_CACHE_DIR=/node/compiled
 WORKDIR /node
 USER 10001:10001
 
 FROM tensorflow AS gpu
 RUN python -m pip install -r /requirements/ledger.txt -r /requirements/learning.txt "tensorflow[and-cuda]"
-ENV TF_FORCE_GPU_ALLOW_GROWTH=true
+ENV TF_FORCE_GPU_ALLOW_GROWTH=true TMPDIR=/node
 COPY --from=wheel /package /usr/local
 WORKDIR /node
 USER 10001:10001

@@ -1,7 +1,8 @@
-"""A 500 MB model through a round of real services, and the aggregator's peak memory.
+"""A 500 MB model through a round of real services, and each one's peak memory.
 
-usage: large_model.py [--evaluate]
-Four miners all win, under FedAvg. It needs about 16 GB of memory, and Linux.
+usage: large_model.py [KEY=VALUE]...
+Four miners all win, under FedAvg, and each KEY=VALUE changes the task. It needs Linux, about 16 GB
+of memory and as much disk.
 """
 
 import json
@@ -20,9 +21,9 @@ dense = [keras.layers.Dense(4096, activation="relu") for _ in range(8)]
 last = [keras.layers.Dense(1750, activation="relu"), keras.layers.Dense(10)]
 keras.Sequential([keras.Input((64,)), *dense, *last]).save("large.keras")
 """
-TASK = f"""
-task: {{model: large.keras, rounds: 1, optimizer: sgd, judging: models, test_records: 8}}
-data: {{source: digits, samples: 32, evaluate: {"--evaluate" in sys.argv}}}
+TASK = """
+task: {model: large.keras, rounds: 1, optimizer: sgd, test_records: 8}
+data: {source: digits, samples: 32}
 """
 
 
@@ -44,7 +45,7 @@ with tempfile.TemporaryDirectory() as folder:
     settings = ["--set", "first_task=false", "--set", "winners=4"]
     try:
         pocl("network", "up", "--ledger", "embedded", "--port", "0", *settings)
-        pocl("task", "submit", "task.yaml")
+        pocl("task", "submit", "task.yaml", *(f"--set={pair}" for pair in sys.argv[1:]))
         began = time.perf_counter()
         (track,) = json.loads(pocl("round", "start", "--wait", "--json"))["tracks"]
         seconds = time.perf_counter() - began

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pocl_learning import built_in, tensors
+from pocl_learning import built_in, packing
 from pocl_learning.blueprint import draft
 from pocl_learning.learner import Learner
 from pocl_learning.records import Records
@@ -100,7 +100,7 @@ def fingerprints(**settings):
         starts = [*[other] * at, start, *[broken] * (at % 3 == 1), *[other] * (at % 2)]
         trained = learner.train(starts, records, records.take(range(50)), 0)[at]
         assert not trained.diverged
-        return hashlib.sha256(tensors.dump(trained.weights)).hexdigest()
+        return hashlib.sha256(packing.dump(trained.weights)).hexdigest()
 
     alone = fingerprint(0)
     with ThreadPoolExecutor(10) as pool:

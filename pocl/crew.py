@@ -30,7 +30,7 @@ class LocalCrew:
         artifacts: Artifacts,
         threads: int | None = None,
     ) -> None:
-        shelf = Shelf(artifacts.get)
+        shelf = Shelf(artifacts.open)
         self._miners = {part.entry.name: part.make_miner(artifacts, shelf) for part in parts}
         self._aggregator = Aggregator(aggregator, artifacts, shelf) if aggregator else None
         self._pool = ThreadPoolExecutor(threads or count_cores())

@@ -13,7 +13,7 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
@@ -21,6 +21,7 @@ from pocl_admin.dashboard.tools import Order, Tools, Unusable, Upload
 from pocl_chaincode.encoding import sha256
 from pocl_chaincode.records import Task
 from pocl_learning.errors import BadInput
+from pocl_ledger.files import read_pieces, write_file
 
 log = logging.getLogger(__name__)
 
@@ -89,13 +90,13 @@ def _settle(given: str | Upload, place: str, suffixes: Sequence[str], stem: Path
     return stem.name + suffix
 
 
-def _export(blueprint: bytes, weights: bytes) -> bytes:
+def _export(blueprint: IO[bytes], weights: IO[bytes]) -> IO[bytes]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "blueprint").write_bytes(blueprint)
-        (folder / "weights").write_bytes(weights)
+        write_file(folder / "blueprint", read_pieces(blueprint), sync=False)
+        write_file(folder / "weights", read_pieces(weights), sync=False)
         _run("export", folder)
-        return (folder / "model.keras").read_bytes()
+        return (folder / "model.keras").open("rb")
 
 
 def _run(job: str, folder: Path) -> None:
@@ -130,11 +131,10 @@ def _prepare_here() -> None:
 
 
 def _export_here() -> None:
-    from pocl_learning import export, tensors
-    from pocl_learning.blueprint import Blueprint
+    from pocl.exporting import write_model
 
-    blueprint = Blueprint.load(Path("blueprint").read_bytes())
-    export.save(blueprint, tensors.load(Path("weights").read_bytes()), "model.keras")
+    with Path("weights").open("rb") as weights:
+        write_model(Path("blueprint").read_bytes(), weights, Path("model.keras"))
 
 
 if __name__ == "__main__":

@@ -3,14 +3,14 @@
 The nodes share no files: artifacts travel through Ray's object store.
 """
 
+import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import IO, Any
 
 from pocl.cast import Part
 from pocl.crew import LocalCrew, find_owed
 from pocl_chaincode.calls import read_call
-from pocl_chaincode.encoding import sha256
 from pocl_chaincode.records import Phase
 from pocl_learning.errors import BadInput
 from pocl_ledger.artifacts import Artifacts, checked
@@ -87,7 +87,7 @@ class RayCrew:
                 continue
 
 
-class _Workplace:
+class _Workplace(Artifacts):
     """Runs in an actor, and is its miners' artifact store."""
 
     def __init__(self, parts: Sequence[Part]) -> None:
@@ -101,14 +101,13 @@ class _Workplace:
         self._offered, self._made = offered, []
         return self._crew.answer(view), self._made
 
-    def put(self, data: bytes, *, lasting: bool = False) -> str:
-        self._made.append(data)
-        return sha256(data)
-
-    def get(self, digest: str) -> bytes:
+    def open(self, digest: str) -> IO[bytes]:
         if digest not in self._offered:
             raise BadArtifact(f"artifact {digest} is missing")
-        return checked(ray.get(self._offered[digest]), digest)
+        return checked(io.BytesIO(ray.get(self._offered[digest])), digest)
+
+    def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None:
+        self._made.append(file.read())
 
 
 def _wanted(view: RoundView) -> Iterator[str | None]:

@@ -79,7 +79,7 @@ def prepare_task(
     own_files: bool = False,
 ) -> Prepared:
     """Read the data and draft the model. `own_files` says that some miner is known to bring any."""
-    from pocl_learning import tensors
+    from pocl_learning import packing
     from pocl_learning.blueprint import draft
     from pocl_learning.data.sources import BUILT_IN, dump_records, load_source
 
@@ -100,7 +100,7 @@ def prepare_task(
     except BadInput as error:
         document.refuse("task.model", str(error))
 
-    artifacts = [blueprint.dump(), tensors.dump(weights)]
+    artifacts = [blueprint.dump(), packing.dump(weights)]
     test_set = dump_records(dataset.test) if data.evaluate and len(dataset.test) else None
     # Miners read a built-in data set for themselves, unless it must be read in a special way.
     by_name = public and reading == Reading()

@@ -22,6 +22,7 @@ from pocl_chaincode.records import Member, Role
 from pocl_ledger.batcher import QueueFull
 from pocl_ledger.configs import Limits
 from pocl_ledger.errors import BadArtifact, Forbidden, LedgerError
+from pocl_ledger.files import read_pieces
 from pocl_ledger.http import credentials, wire
 from pocl_ledger.http.app import Allowance, read_body, read_query, reply, requested_host
 from pocl_ledger.http.credentials import Signer
@@ -149,7 +150,7 @@ class Api:
             path = self._store.find(digest, warrant)
         log.info("served artifact %s to %s", digest[:12], member.name)
         file = path.open("rb", buffering=0)
-        response = Response(iter(partial(file.read, wire.PIECE), b""), mimetype=_BYTES)
+        response = Response(read_pieces(file), mimetype=_BYTES)
         response.content_length = path.stat().st_size
         response.call_on_close(file.close)
         return response
@@ -164,7 +165,7 @@ class Api:
         # Even a tiny file takes a block of the disk.
         self._uploads.spend(member.name, max(size, 4096))
         try:
-            self._store.receive(digest, iter(partial(body.read, wire.PIECE), b""))
+            self._store.receive(digest, read_pieces(body))
         except BadArtifact as error:
             abort(400, str(error))
         holders = self._store.spread(digest) if lasting else (self._door.organisation,)

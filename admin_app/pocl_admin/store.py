@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, as_completed
 from pathlib import Path
 from threading import Thread
+from typing import IO
 
-from pocl_chaincode.encoding import sha256
 from pocl_chaincode.tables import NETWORK
-from pocl_ledger.artifacts import ArtifactFolder
+from pocl_ledger.artifacts import ArtifactFolder, Artifacts, hash_file
 from pocl_ledger.errors import BadArtifact, LedgerError, NotFound, Unavailable
-from pocl_ledger.files import sync_path
+from pocl_ledger.files import read_pieces, sync_path
 from pocl_ledger.http import wire
 from pocl_ledger.http.endpoint import Endpoint
 from pocl_ledger.identity import Identity
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _ONE_HOP = {wire.BETWEEN_ADMINS: "1"}
 
 
-class Store:
+class Store(Artifacts):
     """As `Artifacts`, it acts for the governor."""
 
     def __init__(
@@ -44,15 +44,13 @@ class Store:
         self._ledger = ledger
         self._others = list(others)
 
-    def put(self, data: bytes, *, lasting: bool = False) -> str:
-        digest = sha256(data)
-        self.receive(digest, [data])
+    def open(self, digest: str) -> IO[bytes]:
+        return self.find(digest).open("rb")
+
+    def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None:
+        self.receive(digest, read_pieces(file))
         if lasting:
             self.spread(digest)
-        return digest
-
-    def get(self, digest: str) -> bytes:
-        return self.find(digest).read_bytes()
 
     def receive(self, digest: str, pieces: Iterable[bytes]) -> None:
         """Keep the bytes, safe from a loss of power, if they match the hash."""
@@ -76,7 +74,7 @@ class Store:
         path = self._folder.path(digest)
         try:
             with path.open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() == digest:
+                if hash_file(file) == digest:
                     return path
         except FileNotFoundError:
             return None

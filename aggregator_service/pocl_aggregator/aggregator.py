@@ -10,7 +10,7 @@ from pocl_chaincode.ballots import calculate_dilution, committee, count_seats, t
 from pocl_chaincode.calls import Report
 from pocl_chaincode.encoding import billionths
 from pocl_chaincode.records import Contest, Task, Verdict
-from pocl_learning import scores, tensors
+from pocl_learning import packing, scores
 from pocl_learning.clipping import contribution, distance
 from pocl_learning.errors import BadInput
 from pocl_learning.methods import Method, combine
@@ -74,7 +74,7 @@ class Examination:
         first = next(winners, None)
         if first is None:
             return Verdict(None, disqualified=self._disqualified, void_ballots=self._void)
-        # A list's iterator lets go of the first winner, which may be large, once it is spent.
+        # A list's iterator lets go of the first winner, and so of its file, once it is spent.
         everyone = itertools.chain(iter([first]), winners)
         del first
         state = self._base.method_state
@@ -84,15 +84,14 @@ class Examination:
             self._shelf.tensors(state) if state else None,
             everyone,
         )
+        stored, model = _store(artifacts, model)
         return Verdict(
-            model=artifacts.put(tensors.dump(model), lasting=True),
+            model=stored,
             winners=tuple(self._contributions),
             contributions=tuple(self._contributions.values()),
             disqualified=self._disqualified,
             void_ballots=self._void,
-            method_state=artifacts.put(tensors.dump(new_state), lasting=True)
-            if new_state
-            else None,
+            method_state=_store(artifacts, new_state)[0] if new_state else None,
             change=billionths(distance(model, self._before)),
             metrics=self._measure(model),
         )
@@ -148,6 +147,12 @@ class Examination:
         )
         metrics = scores.metrics(self._schema, predictions, test.y)
         return {name: billionths(value) for name, value in metrics.items()}
+
+
+def _store(artifacts: Artifacts, weights: Weights) -> tuple[str, Weights]:
+    """Their hash, and the weights as they were stored, so that streamed ones are computed once."""
+    file = packing.pack(weights)
+    return artifacts.put(file, lasting=True), packing.read(file)
 
 
 def _agree(schema: Schema, claimed: Array, found: Array) -> bool:

@@ -21,7 +21,7 @@ def serving(config: AggregatorConfig) -> Iterator[str]:
     """Serve in the background, and yield the URL."""
     listener = Listener(config.listen, config.tls)
     identity, ledger = connect(config)
-    shelf = Shelf(ledger.artifacts.get)
+    shelf = Shelf(ledger.artifacts.open)
     aggregator = Aggregator(identity, ledger.artifacts, shelf)
     worker = Worker(aggregator, Role.AGGREGATOR, ledger, partial(_warm, shelf))
     with ledger, listener.serving(worker.create_app(listener)) as url, worker.running():

@@ -11,7 +11,7 @@ import numpy as np
 
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Array
-from pocl_learning.tensors import Weights, role_of, rounded, slices
+from pocl_learning.tensors import Weights, derive, forms_of, role_of, rounded, slices
 
 BILLION = 10**9
 
@@ -31,8 +31,8 @@ def check_update(after: Weights, before: Weights, declared: Sequence[int]) -> No
     """Raise unless `after` is a valid model of `before`'s form, with the norms declared."""
     if strays := after.keys() ^ before.keys():
         raise BadInput(f"its tensors are not the model's: {min(strays)[:80]} is missing or extra")
-    for key, old in before.items():
-        new = after[key]
+    for key, old in forms_of(before).items():
+        new = forms_of(after)[key]
         if (new.shape, new.dtype) != (old.shape, old.dtype):
             raise BadInput(f"tensor {key} is {new.dtype} {new.shape}, not {old.dtype} {old.shape}")
     if len(declared) != len(before):
@@ -46,21 +46,16 @@ def check_update(after: Weights, before: Weights, declared: Sequence[int]) -> No
             raise BadInput(f"tensor {key} holds a negative variance")
 
 
-def clip(
-    after: Weights,
-    before: Weights,
-    norms: Sequence[int],
-    bounds: Sequence[int],
-    *,
-    in_place: bool = False,
-) -> Weights:
+def clip(after: Weights, before: Weights, norms: Sequence[int], bounds: Sequence[int]) -> Weights:
     """Shorten each tensor's update to its bound. A tensor within its bound is not copied."""
-    return {
-        key: after[key]
-        if norm <= bound
-        else _part_way(before[key], after[key], bound / norm, in_place)
-        for key, norm, bound in zip(sorted(before), norms, bounds, strict=True)
-    }
+    triples = zip(sorted(before), norms, bounds, strict=True)
+    shares = {key: bound / norm for key, norm, bound in triples if norm > bound}
+    return derive(
+        before,
+        lambda key: (
+            _part_way(before[key], after[key], shares[key]) if key in shares else after[key]
+        ),
+    )
 
 
 def contribution(after: Weights, before: Weights) -> float:
@@ -92,8 +87,8 @@ def _total(measure: np.ufunc, after: Array, before: Array) -> float:
     return total
 
 
-def _part_way(before: Array, after: Array, share: float, in_place: bool) -> Array:
-    result = after if in_place else np.empty(before.shape, before.dtype)
+def _part_way(before: Array, after: Array, share: float) -> Array:
+    result = np.empty(before.shape, before.dtype)
     for out, old, new in slices(result, before, after):
         exact = new.astype(np.float64)
         exact -= old

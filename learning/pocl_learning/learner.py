@@ -2,9 +2,10 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from pocl_learning.model import Model
 from pocl_learning.optimizers import OPTIMIZERS
 from pocl_learning.records import Array, Records
 from pocl_learning.step import State, take_step, trained_positions
-from pocl_learning.tensors import Weights, role_of
+from pocl_learning.tensors import Weights, blank, forms_of, role_of
 from pocl_learning.training import Training
 
 _CACHED_VALUES = 1 << 23
@@ -110,9 +111,10 @@ class Learner:
         self, starts: Sequence[Weights], random: np.random.Generator
     ) -> tuple[State, list[Tensor]]:
         seeds = [random.integers(2**30, size=2) for _ in self._model.seeds]
-        rows = [[*self._arrays(start), *seeds] for start in starts]
         if self._stack == 1:
-            return self._fresh(self._place(rows[0]), self._backend.zeros)
+            values = self._place(chain(self._arrays(starts[0]), seeds))
+            return self._fresh(values, self._backend.zeros)
+        rows = [[*self._arrays(start), *seeds] for start in starts]
         rows += rows[:1] * (self._stack - len(rows))
         values = self._place([np.stack(column) for column in zip(*rows, strict=True)])
         return self._fresh(values, self._backend.zeros, self._stack)
@@ -188,15 +190,16 @@ class Learner:
             raise BadInput(f"the records have the shape {x.shape[1:]}, not {self._schema.shape}")
         return np.asarray(x, self._schema.dtype)
 
-    def _arrays(self, weights: Weights) -> list[Array]:
-        if len(weights) != len(self._variables) or any(
-            key not in weights or weights[key].shape != tuple(variable.shape)
+    def _arrays(self, weights: Weights) -> Iterator[Array]:
+        forms = forms_of(weights)
+        if len(forms) != len(self._variables) or any(
+            key not in forms or forms[key].shape != tuple(variable.shape)
             for key, variable in self._variables.items()
         ):
             raise BadInput("the weights do not belong to this model")
-        return [weights[key] for key in self._variables]
+        return (weights[key] for key in self._variables)
 
-    def _place(self, arrays: list[Array]) -> list[Tensor]:
+    def _place(self, arrays: Iterable[Array]) -> list[Tensor]:
         variables = [*self._variables.values(), *self._model.seeds]
         pairs = zip(arrays, variables, strict=False)
         return [self._backend.place(array, variable.dtype) for array, variable in pairs]
@@ -211,13 +214,13 @@ class Learner:
                 precision, size = self._training.precision, self._training.batch_size
                 model = self._model if precision == "float32" else Model(self._blueprint, precision)
                 values = [
-                    _blank(v.shape, v.dtype) for v in (*model.variables.values(), *model.seeds)
+                    blank(v.shape, v.dtype) for v in (*model.variables.values(), *model.seeds)
                 ]
-                x = _blank((size, *self._schema.shape), self._schema.dtype)
-                batch = x, _blank((size,), self._label_dtype), _blank((size,))
+                x = blank((size, *self._schema.shape), self._schema.dtype)
+                batch = x, blank((size,), self._label_dtype), blank((size,))
                 self._epoch = self._backend.compile_epoch(
                     partial(take_step, model, self._training),
-                    (*self._fresh(values, _blank), batch),
+                    (*self._fresh(values, blank), batch),
                     self._stack,
                     model.convolves,
                 )
@@ -231,20 +234,15 @@ class Learner:
 
     def _trace_forward(self) -> Callable[[list[Tensor], Array], Array]:
         model = self._model
-        seeds = [_blank(seed.shape, seed.dtype) for seed in model.seeds]
+        seeds = [blank(seed.shape, seed.dtype) for seed in model.seeds]
 
         def forward(values: list[Tensor], x: Tensor) -> Tensor:
             return model.answers(model.call([*values, *seeds], x, training=False)[0])
 
-        values = [_blank(variable.shape, variable.dtype) for variable in self._variables.values()]
-        x = _blank((1, *self._schema.shape), self._schema.dtype)
+        values = [blank(variable.shape, variable.dtype) for variable in self._variables.values()]
+        x = blank((1, *self._schema.shape), self._schema.dtype)
         rows = max(1, _CACHED_VALUES // architecture.activations(model.core))
         return self._backend.compile_forward(forward, (values, x), rows)
-
-
-def _blank(shape: Sequence[int], dtype: str = "float32") -> Array:
-    """Zeros that take no memory."""
-    return np.broadcast_to(np.zeros((), dtype), tuple(shape))
 
 
 def _usable(weights: Weights, start: Weights) -> bool:

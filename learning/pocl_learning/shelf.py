@@ -1,22 +1,21 @@
 """Artifacts in the form that they are used in, each decoded and checked once for a process."""
 
-import io
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from cachetools import LRUCache
 
-from pocl_learning import tensors
+from pocl_learning import packing
 from pocl_learning.blueprint import Blueprint
 from pocl_learning.clipping import check_update, clip
 from pocl_learning.data.sources import load_records
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Array, Records
 from pocl_learning.schema import Schema
-from pocl_learning.tensors import Weights
+from pocl_learning.tensors import Streamed, Weights, count_bytes
 from pocl_learning.training import Training
 
 if TYPE_CHECKING:
@@ -31,20 +30,16 @@ _learners: "LRUCache[Hashable, Learner]" = LRUCache(2)
 _building = threading.Lock()
 
 
-class _Shared(dict[str, Array]):
-    """A plain dict cannot be referred to weakly."""
-
-
 class Shelf:
-    """`fetch` gives an artifact's bytes by its hash. Threads may share a shelf, and what it holds.
+    """`open` gives an artifact by its hash. Threads may share a shelf, and what it holds.
 
     Nobody may change what it hands out.
     """
 
-    def __init__(self, fetch: Callable[[str], bytes]) -> None:
-        self._fetch = fetch
-        self._items: LRUCache[Hashable, tuple[Any, int]] = LRUCache(CAPACITY, lambda item: item[1])
-        self._in_use = weakref.WeakValueDictionary[str, _Shared]()
+    def __init__(self, open: Callable[[str], IO[bytes]]) -> None:
+        self._open = open
+        self._items: LRUCache[Hashable, Any] = LRUCache(CAPACITY, _size)
+        self._in_use = weakref.WeakValueDictionary[Hashable, Streamed]()
         self._lock = threading.Lock()
 
     def blueprint(self, digest: str) -> Blueprint:
@@ -59,14 +54,7 @@ class Shelf:
             return _learners[blueprint, training]
 
     def tensors(self, digest: str) -> Weights:
-        """Even a model that is too large to keep is shared for as long as somebody uses it."""
-
-        def make() -> Weights:
-            weights = self._in_use.get(digest) or _Shared(tensors.load(self._fetch(digest)))
-            self._in_use[digest] = weights
-            return weights
-
-        return self._kept(("tensors", digest), make)
+        return self._kept(("tensors", digest), lambda: packing.read(self._open(digest)))
 
     def records(self, digest: str, schema: Schema) -> Records:
         return self._kept(
@@ -79,13 +67,9 @@ class Shelf:
         """Proposed weights as they are averaged and paid for: checked, then clipped."""
 
         def make() -> Weights:
-            # BytesIO copies only bytes that somebody else holds, so a large model is here once.
-            weights = tensors.load(io.BytesIO(self._fetch(digest)).getbuffer())
-            before = self.tensors(base)
+            weights, before = packing.read(self._open(digest)), self.tensors(base)
             check_update(weights, before, norms)
-            return (
-                weights if bounds is None else clip(weights, before, norms, bounds, in_place=True)
-            )
+            return weights if bounds is None else clip(weights, before, norms, bounds)
 
         return self._kept(("candidate", digest, base, norms, bounds), make)
 
@@ -108,7 +92,7 @@ class Shelf:
         """A judge's unlabelled records, if the task's models must cope with all of them."""
 
         def make() -> Array:
-            x = tensors.load(self._fetch(digest)).get("x")
+            x = packing.read(self._open(digest)).get("x")
             if x is None or x.ndim == 0 or not 1 <= len(x) <= most:
                 raise BadInput(f"a judge hands in 1 to {most} test records")
             if not schema.admits(x).all():
@@ -117,17 +101,22 @@ class Shelf:
 
         return self._kept(("test records", digest, schema, most), make)
 
+    def _fetch(self, digest: str) -> bytes:
+        with self._open(digest) as file:
+            return file.read()
+
     def _kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Even weights that are too large to keep are shared for as long as somebody uses them."""
         with self._lock:
-            item = self._items.get(key)
-        if item is None:
+            value: Any = self._items.get(key, self._in_use.get(key))
+        if value is None:
             value = make()
-            item = value, 4096 + _size(value)
-            if item[1] <= CAPACITY:
-                with self._lock:
-                    self._items[key] = item
-        kept: T = item[0]
-        return kept
+            with self._lock:
+                if _size(value) <= CAPACITY:
+                    self._items[key] = value
+                elif isinstance(value, Streamed):
+                    self._in_use[key] = value
+        return cast(T, value)
 
 
 def dilute(after: Weights, before: Weights, dilution: int) -> Weights:
@@ -145,8 +134,9 @@ def predict_each(learner: "Learner", weights: Weights, papers: dict[str, Array])
 
 
 def _size(value: object) -> int:
-    if isinstance(value, dict):
-        return sum(map(_size, value.values()))
+    """In memory, or for streamed weights on the disk."""
     if isinstance(value, Records):
-        return value.x.nbytes + value.y.nbytes
-    return value.nbytes if isinstance(value, np.ndarray) else 0
+        value = {"x": value.x, "y": value.y}
+    if isinstance(value, Mapping):
+        return 4096 + count_bytes(value)
+    return 4096 + (value.nbytes if isinstance(value, np.ndarray) else 0)

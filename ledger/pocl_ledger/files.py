@@ -2,16 +2,24 @@
 
 import os
 import secrets
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import IO
+
+PIECE = 1 << 20
+"""Large files are streamed this many bytes at a time."""
 
 
-def write_file(path: Path, data: bytes, *, mode: int = 0o644, sync: bool = True) -> None:
+def write_file(
+    path: Path, data: bytes | Iterable[bytes], *, mode: int = 0o644, sync: bool = True
+) -> None:
     """With `sync`, the file also survives a loss of power."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
@@ -20,6 +28,10 @@ def write_file(path: Path, data: bytes, *, mode: int = 0o644, sync: bool = True)
         draft.unlink(missing_ok=True)
     if sync:
         sync_path(path.parent)
+
+
+def read_pieces(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, PIECE), b"")
 
 
 def sync_path(path: Path) -> None:

@@ -1,25 +1,38 @@
 """What a miner has trained in the current round, kept until the round is over."""
 
 import logging
+from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal, NamedTuple
 
 import msgspec
 
-from pocl_chaincode.encoding import Record, sha256
-from pocl_ledger.files import write_file
+from pocl_chaincode.encoding import Record, encode, sha256
+from pocl_learning import packing
+from pocl_learning.tensors import Weights
+from pocl_ledger.artifacts import hash_file
+from pocl_ledger.files import read_pieces, write_file
 
 log = logging.getLogger(__name__)
 
+_MAX_LINE = 64 << 20
 
-class Draft(Record, frozen=True):
-    """One training, ready to be proposed in every contest that shares its start and data."""
 
-    weights: bytes
+class Claims(Record, frozen=True):
+    """What a miner says about its weights before it shows them."""
+
     weights_hash: str
     norms: tuple[int, ...]
     validation_loss: int | None
     format: Literal[1] = 1
+
+
+class Draft(NamedTuple):
+    """One training, ready to be proposed in every contest that shares its start and data."""
+
+    claims: Claims
+    weights: Weights
+    """Empty if the training diverged."""
 
 
 class Drafts:
@@ -43,19 +56,31 @@ class Drafts:
         """A damaged draft counts as none, since training again gives the same weights."""
         path = self._path(key)
         if key not in self._drafts and path and path.exists():
-            checksum, _, saved = path.read_bytes().partition(b"\n")
-            if checksum == sha256(saved).encode():
-                self._drafts[key] = msgspec.msgpack.decode(saved, type=Draft)
+            if draft := _read(path.open("rb")):
+                self._drafts[key] = draft
             else:
                 log.warning("%s is damaged, so it trains again", path)
                 path.unlink()
         return self._drafts.get(key)
 
-    def put(self, key: str, draft: Draft) -> None:
+    def put(self, key: str, claims: Claims, weights: IO[bytes]) -> None:
+        """A file has a line with a checksum, one with the claims, and then the weights."""
         if path := self._path(key):
-            saved = msgspec.msgpack.encode(draft)
-            write_file(path, b"%b\n%b" % (sha256(saved).encode(), saved), mode=0o600)
-        self._drafts[key] = draft
+            line = encode(claims) + b"\n"
+            head = sha256(line).encode(), b"\n", line
+            write_file(path, chain(head, read_pieces(weights)), mode=0o600)
+            weights.seek(0)
+        self._drafts[key] = Draft(claims, packing.read(weights))
 
     def _path(self, key: str) -> Path | None:
         return self._folder / f"{self._block}-{key}.draft" if self._folder else None
+
+
+def _read(file: IO[bytes]) -> Draft | None:
+    checksum, line = file.readline(_MAX_LINE), file.readline(_MAX_LINE)
+    if checksum.strip() == sha256(line).encode():
+        claims = msgspec.json.decode(line, type=Claims)
+        if hash_file(file) == claims.weights_hash:
+            return Draft(claims, packing.read(file))
+    file.close()
+    return None

@@ -14,7 +14,7 @@ from pocl_chaincode.ballots import calculate_dilution, committee, slate
 from pocl_chaincode.calls import Body, Decline, Predict, Propose, Reveal, Vote, commitment
 from pocl_chaincode.encoding import billionths, digest, sha256
 from pocl_chaincode.records import Contest, Phase, Task
-from pocl_learning import scores, tensors
+from pocl_learning import packing, scores
 from pocl_learning.clipping import clip, contribution, update_norms
 from pocl_learning.data.splits import hold_out
 from pocl_learning.errors import BadInput
@@ -23,11 +23,11 @@ from pocl_learning.schema import Schema
 from pocl_learning.shelf import Shelf, dilute, predict_each
 from pocl_learning.tensors import Weights
 from pocl_learning.training import Training
-from pocl_ledger.artifacts import Artifacts
+from pocl_ledger.artifacts import Artifacts, hash_file
 from pocl_ledger.errors import BadArtifact, Forbidden, Unavailable
 from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
-from pocl_miner.drafts import Draft, Drafts
+from pocl_miner.drafts import Claims, Draft, Drafts
 from pocl_miner.holdings import Holdings, Unable, derive_seed
 
 if TYPE_CHECKING:
@@ -140,19 +140,20 @@ class Miner:
             predictions = self.predict(turn, self._own_trial(turn, draft), self._papers(turn))
             return Predict(block, contest.id, self._publish(predictions))
 
-        by_records = turn.task.judging == "records"
-        records = tensors.dump({"x": turn.exam.x}, self.name) if by_records else None
+        claims, by_records = draft.claims, turn.task.judging == "records"
+        records = packing.dump({"x": turn.exam.x}, self.name) if by_records else None
         seal = commitment(
-            self.name, contest.id, draft.weights_hash, sha256(records) if records else None
+            self.name, contest.id, claims.weights_hash, sha256(records) if records else None
         )
         if contest.phase == Phase.PROPOSE:
-            change = contribution(tensors.load(draft.weights), self.shelf.tensors(turn.base))
+            change = contribution(draft.weights, self.shelf.tensors(turn.base))
             return Propose(
-                block, contest.id, seal, draft.norms, draft.validation_loss, billionths(change)
+                block, contest.id, seal, claims.norms, claims.validation_loss, billionths(change)
             )
         if seal != contest.proposals[self.name].commitment:
             raise Unable("its data changed after it proposed")
-        weights = self.artifacts.put(draft.weights)
+        with packing.pack(draft.weights, self.name) as file:
+            weights = self.artifacts.put(file)
         return Reveal(block, contest.id, weights, self.artifacts.put(records) if records else None)
 
     def train(self, turn: Turn, starts: Sequence[Weights]) -> "list[Trained]":
@@ -162,7 +163,7 @@ class Miner:
         seed = derive_seed(turn.task.seed, self.name, turn.contest.step)
         return turn.learner.train(starts, train, validation, seed)
 
-    def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> dict[str, Array]:
+    def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> Weights:
         """Answer each judge's test records with the model that it is judged on."""
         return predict_each(turn.learner, weights, papers)
 
@@ -202,25 +203,26 @@ class Miner:
             }
             results = self.train(turn, list(alike.values()))
             for (key, start), trained in zip(alike.items(), results, strict=True):
-                self.drafts.put(key, self._make_draft(trained, start))
+                self._keep_draft(key, trained, start)
         draft = self.drafts.get(turn.key)
         if draft is None or not draft.weights:
             raise Unable("its training diverged")
         return draft
 
-    def _make_draft(self, trained: "Trained", start: Weights) -> Draft:
+    def _keep_draft(self, key: str, trained: "Trained", start: Weights) -> None:
         """Empty if the training diverged, which must not touch the miner's other tracks."""
-        if trained.diverged or not all(np.isfinite(t).all() for t in trained.weights.values()):
-            return Draft(b"", "", (), None)
-        data = tensors.dump(trained.weights, self.name)
-        loss = None if trained.validation_loss is None else billionths(trained.validation_loss)
-        return Draft(data, sha256(data), update_norms(trained.weights, start), loss)
+        sound = not trained.diverged and all(np.isfinite(t).all() for t in trained.weights.values())
+        file = packing.pack(trained.weights if sound else {}, self.name)
+        norms = update_norms(trained.weights, start) if sound else ()
+        loss = trained.validation_loss if sound else None
+        claims = Claims(hash_file(file), norms, None if loss is None else billionths(loss))
+        self.drafts.put(key, claims, file)
 
     def _own_trial(self, turn: Turn, draft: Draft) -> Weights:
         """What `Shelf.trial` makes of this draft, without fetching it back."""
-        weights, start = tensors.load(draft.weights), self.shelf.tensors(turn.base)
+        weights, start = draft.weights, self.shelf.tensors(turn.base)
         if turn.contest.bounds is not None:
-            weights = clip(weights, start, draft.norms, turn.contest.bounds)
+            weights = clip(weights, start, draft.claims.norms, turn.contest.bounds)
         return dilute(weights, start, calculate_dilution(turn.contest))
 
     def _papers(self, turn: Turn) -> dict[str, Array]:
@@ -235,5 +237,5 @@ class Miner:
                 log.info("%s skips the records of %s: %s", self.name, judge, error)
         return papers
 
-    def _publish(self, predictions: dict[str, Array]) -> str:
-        return self.artifacts.put(tensors.dump(predictions, self.name))
+    def _publish(self, predictions: Weights) -> str:
+        return self.artifacts.put(packing.dump(predictions, self.name))

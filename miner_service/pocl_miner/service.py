@@ -35,7 +35,7 @@ def serving(config: MinerConfig, segments: Mapping[str, Segment]) -> Iterator[st
         holdings = own_files(data, reading, segments, share_records=config.share_records)
     else:
         holdings = dealt_share(identity.name, ledger.artifacts, segments)
-    shelf = Shelf(ledger.artifacts.get)
+    shelf = Shelf(ledger.artifacts.open)
     miner = Miner(identity, holdings, ledger.artifacts, shelf, Drafts(config.folder / "drafts"))
     worker = Worker(miner, Role.MINER, ledger, partial(_warm, miner))
     app = worker.create_app(listener)

@@ -1,5 +1,6 @@
 """A whole network, or some organisations' part of one, as processes that outlive the command."""
 
+import os
 import shutil
 import sys
 from collections.abc import Iterator
@@ -170,7 +171,10 @@ class Network:
         if self.fabric and node.is_fabric:
             return self.fabric.command(node.name)
         arguments = [sys.executable, "-m", "pocl", "serve", node.kind, CONFIG]
-        return Command(arguments, self.layout.node(node.name), None, node.addresses)
+        folder = self.layout.node(node.name)
+        # Large models pass through temporary files, and /tmp often lies in memory.
+        environment = None if node.kind == "admin" else os.environ | {"TMPDIR": str(folder)}
+        return Command(arguments, folder, environment, node.addresses)
 
 
 def stop_network(home: Path) -> None:

@@ -48,7 +48,7 @@ class _Audit:
     def __init__(self, place: Place, findings: Findings) -> None:
         self._place = place
         self._findings = findings
-        self._verdicts = VerdictCheck(place.artifacts, findings)
+        self._verdicts = VerdictCheck(place.artifacts, findings, network=not place.folder)
         self._isolation = IsolationCheck(findings)
         self._links: dict[str, Link] = {}
         self._bans: dict[int, dict[str, frozenset[Ban]]] = {}
@@ -125,7 +125,7 @@ class _Audit:
         for digest, what in needed:
             if digest not in self._found:
                 try:
-                    self._place.artifacts.get(digest)
+                    self._place.artifacts.open(digest).close()
                 except BadArtifact as error:
                     raise Fault(f"{place}, {what}: {error}") from None
                 self._found.add(digest)

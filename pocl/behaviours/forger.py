@@ -31,7 +31,7 @@ class Forger(Miner):
         for start, result in zip(starts, honest, strict=True):
             forged = self.forge(turn, _learnable(start), _learnable(result.weights))
             forged = {key: rounded(tensor, start[key]) for key, tensor in forged.items()}
-            results.append(result._replace(weights=result.weights | forged))
+            results.append(result._replace(weights={**result.weights, **forged}))
         return results
 
     def scatter(self, turn: Turn, weights: Weights, size: float) -> Weights:

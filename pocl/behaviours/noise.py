@@ -12,6 +12,6 @@ class Noise(Forger):
     def forge(self, turn: Turn, start: Weights, trained: Weights) -> Weights:
         return self.scatter(turn, start, 0.5)
 
-    def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> dict[str, Array]:
+    def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> Weights:
         (good,) = Miner.train(self, turn, [self.shelf.tensors(turn.base)])
         return super().predict(turn, good.weights, papers)

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 import pocl
 from pocl.behaviours import BEHAVIOURS
 from pocl_chaincode.tables import CONTEST
-from pocl_learning import learner, tensors
+from pocl_learning import learner, packing
 from pocl_learning.clipping import contribution
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_miner.miner import Miner
@@ -36,7 +36,7 @@ class Played:
             self.contests = list(ledger.rows(CONTEST).values())
 
     def load(self, digest):
-        return tensors.load((self.run.folder / "artifacts" / digest).read_bytes())
+        return packing.load((self.run.folder / "artifacts" / digest).read_bytes())
 
     def share(self, name, what="reward"):
         return self.miners[name][what] / sum(miner[what] for miner in self.miners.values())

@@ -13,7 +13,7 @@ import hashlib, os, sys
 if sys.argv[1] == "one":
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 from learning_cases import pixels, sample, train_once
-from pocl_learning import export, tensors
+from pocl_learning import export, packing
 from pocl_learning.blueprint import draft
 from pocl_learning.learner import Learner
 from pocl_learning.training import Training
@@ -21,7 +21,7 @@ assert not {"keras", "tensorflow", "jax"} & set(sys.modules)
 schema = pixels((20, 20))
 blueprint, start = draft("cnn", schema, 0)
 weights = train_once(Learner(blueprint, Training()), start, sample(schema, 64))
-print(hashlib.sha256(blueprint.dump() + tensors.dump(weights)).hexdigest())
+print(hashlib.sha256(blueprint.dump() + packing.dump(weights)).hexdigest())
 assert "pandas" not in sys.modules
 import pandas
 """

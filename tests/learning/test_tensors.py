@@ -1,5 +1,6 @@
 import contextlib
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,12 +10,13 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from pocl_learning.errors import BadInput
-from pocl_learning.tensors import dump, load
+from pocl_learning.packing import dump, load, pack, read
+from pocl_learning.tensors import LARGE, blank
 
 TENSORS = st.dictionaries(
     st.text("abc.0", min_size=1, max_size=4),
     arrays.arrays(
-        st.sampled_from(["float32", "float64", "int64", "uint8", "bool"]),
+        st.sampled_from(["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]),
         arrays.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=3),
     ),
     max_size=4,
@@ -41,9 +43,24 @@ def test_the_author_changes_the_bytes():
     assert len({dump({"a": np.ones(1)}, author) for author in (None, "m1", "m2")}) == 3
 
 
-def test_loading_copies_nothing():
-    data = dump({"a": np.ones(9)})
-    assert np.shares_memory(load(data)["a"], np.frombuffer(data, np.uint8))
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(TENSORS, st.none() | st.text(max_size=5))
+def test_the_bytes_are_those_that_the_library_writes(tensors, author):
+    metadata = None if author is None else {"author": author}
+    assert dump(tensors, author) == safetensors.numpy.save(tensors, metadata)
+
+
+def test_large_weights_are_read_a_tensor_at_a_time_and_then_let_go_of_their_file():
+    size = LARGE // 8
+    file = pack({f"{at}": blank([size], "uint8") + at for at in range(9)})
+    tracemalloc.start()
+    weights = read(file)
+    assert [weights[key].max() for key in weights] == list(range(9))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * size
+    del weights
+    assert file.closed
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 import pocl as api
 from experiments import pocl, small
-from pocl_aggregator.aggregator import Aggregator
+from pocl_aggregator.aggregator import Aggregator, Examination
 from pocl_chaincode import lineage
-from pocl_learning import tensors
+from pocl_learning import packing
+from pocl_ledger.errors import BadArtifact
 
 RULE = {"miner": "m1", "type": "inbound", "target": "m2", "from_round": 2, "depth": "deep"}
 
@@ -107,8 +108,8 @@ def test_a_dishonest_sole_aggregator_is_found(tmp_path, monkeypatch, lie):
         if contest.step != 2:
             return verdict
         if lie == "model":
-            weights = tensors.load(self._artifacts.get(verdict.model))
-            model = self._artifacts.put(tensors.dump({k: v * 1.01 for k, v in weights.items()}))
+            weights = packing.load(self._artifacts.get(verdict.model))
+            model = self._artifacts.put(packing.dump({k: v * 1.01 for k, v in weights.items()}))
             return replace(verdict, model=model)
         if lie == "loss":
             return replace(verdict, metrics={**verdict.metrics, "loss": 0})
@@ -118,6 +119,20 @@ def test_a_dishonest_sole_aggregator_is_found(tmp_path, monkeypatch, lie):
     fault = api.audit(api.run(small(tmp_path), tmp_path / "run").folder).fault
     assert fault.startswith("round 2")
     assert f"the {lie}" in fault
+
+
+def test_a_run_has_no_late_artifacts_so_calling_one_missing_is_a_fault(tmp_path, monkeypatch):
+    honest = Examination._check_candidate
+
+    def lose_m1(self, name):
+        if name == "m1":
+            raise BadArtifact(f"artifact {self._contest.proposals[name].weights} is missing")
+        return honest(self, name)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Examination, "_check_candidate", lose_m1)
+        run = api.run(small(tmp_path, winners=4), tmp_path / "run")
+    assert "the disqualified should be []" in api.audit(run.folder).fault
 
 
 def test_a_lineage_that_breaks_a_rule_is_found_even_if_the_contracts_made_it(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 import pocl as api
 from experiments import blobs, models, pocl, save, small, spawn, timeless
 from pocl_chaincode.tables import CONTEST
-from pocl_learning import tensors
+from pocl_learning import packing
 from pocl_ledger.embedded import EmbeddedLedger
 
 DEMO = Path(__file__).parents[2] / "examples" / "digits.yaml"
@@ -48,7 +48,7 @@ def test_the_model_is_the_mean_of_the_winners_clipped_weights(tmp_path):
     (contest,) = contests(run)
 
     def load(digest):
-        return tensors.load((run.folder / "artifacts" / digest).read_bytes())
+        return packing.load((run.folder / "artifacts" / digest).read_bytes())
 
     before, after = load(contest.base.weights), load(contest.verdict.model)
     proposed = [load(proposal.weights) for proposal in contest.proposals.values()]

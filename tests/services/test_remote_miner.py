@@ -69,7 +69,9 @@ def test_a_miner_joins_from_another_host_and_its_records_stay_there(
         subprocess.run([*there, *join], check=True)
         serve = ["serve", "miner", "--name", "clinic", "--data", clinic / "own.npz"]
         net.spawn("clinic", *serve, home=clinic / "home", prefix=there)
-        net.submit_task("digits", ["m1", "m2"], data={"source": "sample.npz", "publish": True})
+        # Each judges on all its records, since a draw would follow from its random key.
+        data, task = {"source": "sample.npz", "publish": True}, {"test_records": 2000}
+        net.submit_task("digits", ["m1", "m2"], data=data, task=task)
         for name in ("m1", "m2"):
             net.start_worker("miner", name)
         net.start_worker("aggregator", "a1")

@@ -1,6 +1,7 @@
 """A model as a file."""
 
 import io
+from typing import IO
 
 import flask
 
@@ -11,36 +12,40 @@ from pocl_admin.dashboard.tools import Unusable
 from pocl_chaincode.grants import may_read
 from pocl_chaincode.tables import GRANT, MEMBER, TASK
 from pocl_ledger.errors import Forbidden
+from pocl_ledger.files import read_pieces
 
 
 def weights(desk: Desk, weights: str) -> flask.Response:
     find_makers(desk, weights)
-    return _attach(_read(desk, weights), f"{weights[:12]}.safetensors")
+    return _attach(_open(desk, weights), f"{weights[:12]}.safetensors")
 
 
 def keras(desk: Desk, weights: str) -> flask.Response:
     link = find_makers(desk, weights)[0]
     if desk.tools is None:
         flask.abort(501, NO_EXPORTING)
-    blueprint = _read(desk, desk.ledger.need(TASK, link.task).blueprint)
+    blueprint = desk.ledger.need(TASK, link.task).blueprint
     try:
-        file = desk.tools.export(blueprint, _read(desk, weights))
+        with _open(desk, blueprint) as described, _open(desk, weights) as values:
+            file = desk.tools.export(described, values)
     except Unusable as problem:
         flask.abort(422, sentence(f"No .keras file could be made: {problem}"))
     return _attach(file, f"{link.task}-{weights[:12]}.keras")
 
 
-def _read(desk: Desk, artifact: str) -> bytes:
+def _open(desk: Desk, artifact: str) -> IO[bytes]:
     """A task can name any hash as its first weights, and so make it look like a model."""
     governor = desk.ledger.need(MEMBER, desk.door.governor.name)
     if not may_read(governor, desk.ledger.get(GRANT, artifact), ()):
         raise Forbidden(f"a governor may not read the artifact {artifact[:12]}")
-    return desk.door.artifacts.get(artifact)
+    return desk.door.artifacts.open(artifact)
 
 
-def _attach(data: bytes, name: str) -> flask.Response:
-    response = flask.send_file(
-        io.BytesIO(data), "application/octet-stream", as_attachment=True, download_name=name
-    )
-    response.headers["Cache-Control"] = "no-store"
+def _attach(file: IO[bytes], name: str) -> flask.Response:
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    response = flask.Response(read_pieces(file), mimetype="application/octet-stream")
+    response.content_length = size
+    response.headers.set("Content-Disposition", "attachment", filename=name)
+    response.call_on_close(file.close)
     return response

@@ -43,5 +43,5 @@ class Tools:
     """Of the data files that may be uploaded."""
     prepare: Callable[[Order], tuple[Task, Sequence[bytes]]]
     """The task and its artifacts."""
-    export: Callable[[bytes, bytes], bytes]
+    export: Callable[[IO[bytes], IO[bytes]], IO[bytes]]
     """A .keras file, from a blueprint and weights."""

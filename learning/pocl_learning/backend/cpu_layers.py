@@ -41,7 +41,7 @@ def _convolve(layer: Any, plain: Any, x: Tensor) -> Tensor:
     kernel = tf.convert_to_tensor(layer.kernel)
     *_, channels, filters = kernel.shape
     known = x.shape[3:] == [channels] and x.shape[1:].is_fully_defined()
-    if not (known and _gains(*x.shape[1:3], channels, filters)):
+    if not (known and _gains(x.shape[1], x.shape[2], channels, filters)):
         return plain(x)
     bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else tf.zeros(filters)
     relu = layer.activation is backend.keras().activations.relu

@@ -118,7 +118,7 @@ def _forward(
     x: Array,
     kernels: Array,
     bias: Array,
-    floor: float,
+    floor: np.float32,
     y: Array,
     inputs: Array,
     outputs: Array,
@@ -201,7 +201,12 @@ def _spread(side: int, images: Array, piece: tuple[int, int], tiles: Array, scra
 
 @_compiled()
 def _collect(
-    side: int, images: Array, piece: tuple[int, int], tiles: Array, scratch: Array, floor: float
+    side: int,
+    images: Array,
+    piece: tuple[int, int],
+    tiles: Array,
+    scratch: Array,
+    floor: np.float32,
 ) -> None:
     """The transpose of `_spread`, and so its gradient."""
     length = (images.shape[2] + 3) // 4 * images.shape[3]
@@ -212,7 +217,9 @@ def _collect(
 
 
 @_compiled()
-def _move(forth: bool, side: int, images: Array, strip: int, squares: Array, floor: float) -> None:
+def _move(
+    forth: bool, side: int, images: Array, strip: int, squares: Array, floor: np.float32
+) -> None:
     """Cut out a strip's squares, as (side, side, tiles, channels), or put them back.
 
     Squares that overlap are added to the images. The others replace them, raised to `floor`.

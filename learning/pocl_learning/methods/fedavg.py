@@ -4,36 +4,46 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from pocl_learning.packing import spill
 from pocl_learning.records import Array
-from pocl_learning.tensors import Weights, role_of, rounded
+from pocl_learning.tensors import Weights, blank, derive, forms_of, role_of, rounded
 
 Combined = tuple[Weights, Weights | None]
 """The next model and the method's next state."""
 
 
 def combine(before: Weights, state: Weights | None, winners: Iterable[Weights]) -> Combined:
-    return assemble(before, exact_mean(before, winners).pop), None
+    return assemble(before, exact_mean(before, winners)), None
 
 
-def exact_mean(before: Weights, winners: Iterable[Weights]) -> Weights:
+def exact_mean(before: Weights, winners: Iterable[Weights]) -> Callable[[str], Array]:
     """The unrounded mean of each tensor that is not frozen, holding one winner at a time."""
-    totals = {key: np.zeros(old.shape) for key, old in before.items() if role_of(key) != "frozen"}
+    forms = forms_of(before)
+    totals: Weights = {
+        key: blank(forms[key].shape, "float64") for key in forms if role_of(key) != "frozen"
+    }
     count = 0
     for winner in winners:
-        for key, total in totals.items():
-            total += winner[key]
-        count += 1
+        totals, count = _add(totals, winner), count + 1
         del winner
     if not count:
         raise ValueError("there is no winner to combine")
-    for total in totals.values():
-        total /= count
-    return totals
+    return derive(totals, lambda key: _update(np.divide, totals[key], count)).__getitem__
 
 
 def assemble(before: Weights, exact: Callable[[str], Array]) -> Weights:
     """Round each tensor's float64 value. Frozen tensors stay as they were."""
-    return {
-        key: before[key] if role_of(key) == "frozen" else rounded(exact(key), before[key])
-        for key in sorted(before)
-    }
+    forms = forms_of(before)
+    return derive(
+        before,
+        lambda key: before[key] if role_of(key) == "frozen" else rounded(exact(key), forms[key]),
+    )
+
+
+def _add(totals: Weights, winner: Weights) -> Weights:
+    return spill(derive(totals, lambda key: _update(np.add, totals[key], winner[key])))
+
+
+def _update(operation: np.ufunc, total: Array, other: Array | int) -> Array:
+    """In place, unless the total is blank or was read from a file."""
+    return np.asarray(operation(total, other, out=total if total.flags.writeable else None))

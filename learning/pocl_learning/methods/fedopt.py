@@ -21,11 +21,11 @@ def optimise(
     `moments` gives the names and first values of what the rule remembers. Statistics and integers
     take the plain mean, because an optimiser overshoots and could make a variance negative.
     """
-    means = exact_mean(before, winners)
-    after: Weights = {}
+    mean_of = exact_mean(before, winners)
+    after: dict[str, Array] = {}
 
     def exact(key: str) -> Array:
-        mean, old = means.pop(key), before[key]
+        mean, old = mean_of(key), before[key]
         if role_of(key) != "trained" or old.dtype.kind != "f":
             return mean
         names = [f"{key}/{name}" for name in moments]
@@ -34,7 +34,9 @@ def optimise(
         after.update(zip(names, map(np.asarray, remembered), strict=True))
         return np.asarray(old + step)
 
-    return assemble(before, exact), dict(sorted(after.items()))
+    # Not streamed, since making the model is what fills in the state.
+    model = dict(assemble(before, exact))
+    return model, dict(sorted(after.items()))
 
 
 def adapt(

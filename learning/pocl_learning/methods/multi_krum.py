@@ -6,7 +6,7 @@ from itertools import combinations
 
 from pocl_learning.clipping import squared_distance
 from pocl_learning.methods import fedavg
-from pocl_learning.tensors import Weights, role_of
+from pocl_learning.tensors import Weights, derive, forms_of, role_of
 
 
 def combine(
@@ -17,7 +17,8 @@ def combine(
     count = len(models)
     faulty = max(0, min(faulty, (count - 3) // 2))
     # Statistics are on the scale of the data, and would drown the trained tensors.
-    trained = [{key: model[key] for key in before if role_of(key) == "trained"} for model in models]
+    forms = {key: form for key, form in forms_of(before).items() if role_of(key) == "trained"}
+    trained = [derive(forms, model.__getitem__) for model in models]
     gaps: list[list[float]] = [[] for _ in models]
     for one, other in combinations(range(count), 2):
         gap = squared_distance(trained[one], trained[other])

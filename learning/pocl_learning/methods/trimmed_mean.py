@@ -6,7 +6,7 @@ import numpy as np
 
 from pocl_learning.methods.fedavg import Combined, assemble
 from pocl_learning.records import Array
-from pocl_learning.tensors import Weights, slices
+from pocl_learning.tensors import Weights, forms_of, slices
 
 
 def combine(
@@ -22,7 +22,7 @@ def middle_mean(before: Weights, models: Sequence[Weights], cut: int) -> Weights
         raise ValueError("there is no winner to combine")
 
     def exact(key: str) -> Array:
-        mean = np.zeros(before[key].shape)
+        mean = np.zeros(forms_of(before)[key].shape)
         for out, *values in slices(mean, *(model[key] for model in models)):
             # Summing from +0 also hides which way round a processor sorts 0 and -0.
             for row in np.sort(values, axis=0)[cut : len(models) - cut]:

@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import IO, TypeVar
 
 import msgspec
 import requests
@@ -14,6 +14,7 @@ from requests.adapters import HTTPAdapter
 from pocl_chaincode.records import Outcome
 from pocl_ledger.artifacts import MAX_ARTIFACT_BYTES
 from pocl_ledger.errors import Forbidden, LedgerError, Misconfigured, NotFound, Unavailable
+from pocl_ledger.files import PIECE
 from pocl_ledger.http import credentials, wire
 from pocl_ledger.http.addresses import check_url, is_loopback
 from pocl_ledger.identity import Identity
@@ -70,7 +71,7 @@ class Endpoint:
         identity: Identity | None = None,
         body: bytes = b"",
         *,
-        upload: BinaryIO | None = None,
+        upload: IO[bytes] | None = None,
         headers: Mapping[str, str] = {},
         wait: float = 0,
     ) -> T:
@@ -100,7 +101,7 @@ class Endpoint:
         target: str,
         identity: Identity | None,
         body: bytes,
-        upload: BinaryIO | None,
+        upload: IO[bytes] | None,
         headers: Mapping[str, str],
         wait: float,
     ) -> Iterator[requests.Response]:
@@ -128,7 +129,7 @@ class Endpoint:
             raise Unavailable(f"cannot reach {self.url}: {_cause(error)}") from None
 
     def _pieces(self, response: requests.Response, limit: int) -> Iterator[bytes]:
-        for piece in response.raw.stream(wire.PIECE, decode_content=False):
+        for piece in response.raw.stream(PIECE, decode_content=False):
             limit -= len(piece)
             if limit < 0:
                 raise Unavailable(f"{self.url} sent more than any answer may hold")

@@ -15,8 +15,9 @@ from cryptography import x509
 
 from pocl_ledger.configs import Tls
 from pocl_ledger.errors import Misconfigured
+from pocl_ledger.files import PIECE
 from pocl_ledger.http.addresses import is_loopback, split_address
-from pocl_ledger.http.wire import MAX_REQUEST_BYTES, PIECE
+from pocl_ledger.http.wire import MAX_REQUEST_BYTES
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,6 @@ MAX_REQUEST_BYTES = 12 << 20
 MAX_KEYS = 100_000
 MAX_PREFIXES = 100
 MAX_WAIT_SECONDS = 30
-PIECE = 1 << 20
-"""Artifacts are streamed this many bytes at a time."""
 
 ORGANISATION = "Pocl-Organisation"
 """The header in which an admin app says whose it is."""
