@@ -1,6 +1,8 @@
 """The `pocl` command. Each subcommand is `command` in its module of `pocl.commands`."""
 
+import atexit
 import errno
+import gc
 import importlib
 from typing import Any
 
@@ -8,6 +10,9 @@ import click
 
 from pocl_learning.errors import BadInput
 from pocl_ledger.errors import CallRefused, LedgerError, Misconfigured, NotFound
+
+# Otherwise Python spends most of a second at its exit on collecting TensorFlow's objects.
+atexit.register(gc.freeze)
 
 # Listed here, so that `pocl --help` loads none of them.
 _COMMANDS = {

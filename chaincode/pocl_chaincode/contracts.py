@@ -1,6 +1,8 @@
 """The way in: check each call of a batch, and hand it to its contract."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from pocl_chaincode import calls as c
@@ -21,6 +23,9 @@ from pocl_chaincode.tables import (
 )
 
 Contract = Callable[[State, Member, Any], str | None]
+
+_PIECE = 50
+_cores = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
 
 _MINER = (Role.MINER,)
 _CONTRACTS: dict[type, tuple[Contract, tuple[Role, ...]]] = {
@@ -44,7 +49,7 @@ def process_batch(fetch: Fetch, batch: c.Batch) -> tuple[list[Outcome], dict[str
     """Accept or refuse each call alone. Answer with the outcomes, and the keys to write."""
     if len(batch.calls) > c.MAX_BATCH_CALLS or sum(map(len, batch.calls)) > c.MAX_BATCH_BYTES:
         raise Refused(f"a batch may have {c.MAX_BATCH_CALLS} calls and {c.MAX_BATCH_BYTES} bytes")
-    opened = [(c.call_id(signed), _open(signed)) for signed in batch.calls]
+    opened = list(zip(map(c.call_id, batch.calls), _open_all(batch.calls), strict=True))
     state = State(fetch, batch.time)
     calls = [(call_id, call) for call_id, call in opened if isinstance(call, c.Call)]
     state.prefetch(key for call_id, call in calls for key in _keys_read(call_id, call))
@@ -78,6 +83,13 @@ class _Transfers:
                 raise Busy(f"{self._relay} is not an organisation of this network: try another")
             self.intake = Intake(self._state, self._relay)
         return self.intake.admit(sender.name, transfer)
+
+
+def _open_all(calls: Sequence[bytes]) -> list[c.Call | str]:
+    """Checking signatures is half the work of a full batch, and can use several cores."""
+    pieces = [calls[at : at + _PIECE] for at in range(0, len(calls), _PIECE)]
+    spread = _cores.map if len(pieces) > 1 else map
+    return [call for piece in spread(lambda piece: [*map(_open, piece)], pieces) for call in piece]
 
 
 def _open(signed: bytes) -> c.Call | str:

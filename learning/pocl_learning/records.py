@@ -20,8 +20,8 @@ class Records:
     """Class indices (int32), or targets in their own units (float32); one dimension."""
     engines: Array | None = None
     """The engine that each window was cut from. One engine's windows overlap."""
-    cells: Mapping[str, Array] = field(default_factory=dict)
-    """A table's cells by column, also those that the model does not use. For segments only."""
+    cells: Mapping[str, Any] = field(default_factory=dict)
+    """A table's columns as Arrow's text, also those that the model does not use. For segments."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -29,11 +29,10 @@ class Records:
     def take(self, indices: ArrayLike) -> "Records":
         """The records at these positions, in this order, or those where a mask is true."""
         at = np.asarray(indices)
-        if at.dtype != np.bool_:
-            at = at.astype(np.intp)
+        at = np.arange(len(self))[at] if at.dtype == np.bool_ else at.astype(np.intp)
         return Records(
             self.x[at],
             self.y[at],
             None if self.engines is None else self.engines[at],
-            {name: column[at] for name, column in self.cells.items()},
+            {name: column.take(at) for name, column in self.cells.items()},
         )

@@ -39,5 +39,9 @@ class Forbidden(LedgerError):
     """The admin app does not let this key do that."""
 
 
+class Denied(Forbidden):
+    """The key is proven, and its role does not reach that far."""
+
+
 class NotFound(LedgerError):
     """The ledger holds nothing under the name that was asked for."""

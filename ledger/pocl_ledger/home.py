@@ -9,14 +9,16 @@ Whatever else lies there belongs to the command that wrote it.
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
 from pocl_chaincode.encoding import Name, Record, encode
-from pocl_ledger.errors import LedgerError, Misconfigured
+from pocl_chaincode.tables import Table
+from pocl_ledger.errors import Denied, LedgerError, Misconfigured
 from pocl_ledger.files import write_file
 from pocl_ledger.identity import Identity
 
@@ -149,6 +151,18 @@ class Home:
         if url:
             url = url.rstrip("/")
             urls = (url, *(other for other in urls if other != url)) if url in urls else (url,)
-        keys = [identity] if identity else self.identities()
-        keys.sort(key=lambda key: key.name != self.reader)
+        names = () if identity else sorted(self.names(), key=lambda name: name != self.reader)
+        keys = [identity] if identity else map(self.identity, names)
         return HttpLedger(urls, keys, ca=self.ca)
+
+    def read_own(self, *tables: Table[Any], url: str | None = None) -> dict[str, bytes]:
+        """The rows of this home's members. If no key may read for all, each reads for itself."""
+        if not self.names():
+            return {}
+        with suppress(Denied), self.connect(url=url) as ledger:
+            return ledger.read([table.key(name) for name in self.names() for table in tables])
+        values: dict[str, bytes] = {}
+        for identity in self.identities():
+            with suppress(Denied), self.connect(identity, url) as ledger:
+                values |= ledger.read([table.key(identity.name) for table in tables])
+        return values

@@ -50,8 +50,9 @@ def command(data: str, output: Path, **options: Any) -> None:
     if isinstance(source, Path) and source.is_file() and is_table(source):
         from pocl_learning.data.survey import survey_table
 
-        reading, ignored = survey_table(source, reading)
-    dataset = load_source(source, reading, SEED)
+        dataset, reading, ignored = survey_table(source, reading, SEED)
+    else:
+        dataset = load_source(source, reading, SEED)
     lines = [
         *_task_lines(dataset),
         *_data_lines(_source_text(source, output), reading, ignored, dataset.schema),

@@ -10,8 +10,8 @@ from pocl.output import json_option, print_json, print_table
 from pocl_chaincode.calls import OpenWallet, Transfer, read_call
 from pocl_chaincode.money import show_money
 from pocl_chaincode.records import Outcome
-from pocl_chaincode.tables import MEMBER
-from pocl_ledger.accounts import read_balances
+from pocl_chaincode.tables import INCOME, MEMBER, SPENDING
+from pocl_ledger.accounts import calculate_balances, read_balances
 from pocl_ledger.errors import CallRefused, Unavailable
 from pocl_ledger.home import Home
 from pocl_ledger.identity import Identity
@@ -43,11 +43,13 @@ def balance(names: tuple[str, ...], as_json: bool) -> None:
     """Show what wallets can spend: those whose keys are here, unless some are named."""
     home = Home.find()
     balances: dict[str, int] = {}
-    for name in names or home.names():
+    if not names:
+        balances = dict.fromkeys(home.names(), 0)
+        balances |= calculate_balances(home.read_own(INCOME, SPENDING))
+    for name in names:
         # A wallet's own key may read its balance, though perhaps nothing else.
         with home.connect(home.identity(name) if name in home.names() else None) as ledger:
-            if names:
-                ledger.need(MEMBER, name)
+            ledger.need(MEMBER, name)
             balances |= read_balances(ledger, name)
     if as_json:
         print_json(balances)

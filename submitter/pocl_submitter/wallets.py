@@ -1,16 +1,13 @@
 """Which of a home's wallets a submitter sends from."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from pocl_chaincode.records import Role
-from pocl_chaincode.tables import MEMBER
-from pocl_ledger.accounts import read_balances
+from pocl_chaincode.tables import INCOME, MEMBER, SPENDING
+from pocl_ledger.accounts import calculate_balances
 from pocl_ledger.errors import Misconfigured
 from pocl_ledger.home import Home
-from pocl_ledger.http.endpoint import Denied
 from pocl_ledger.identity import Identity
-from pocl_ledger.ledger import Ledger
 
 
 def choose_wallets(
@@ -31,19 +28,10 @@ def choose_wallets(
 
 
 def _read_wallets(home: Home, url: str | None) -> dict[str, int]:
-    """If the home holds no key that may read for all, each wallet reads for itself."""
-    identities = home.identities()
-    with suppress(Denied), home.connect(url=url) as ledger:
-        return _read(ledger, identities)
-    balances: dict[str, int] = {}
-    for identity in identities:
-        with suppress(Denied), home.connect(identity, url) as ledger:
-            balances |= _read(ledger, [identity])
-    return balances
-
-
-def _read(ledger: Ledger, identities: Sequence[Identity]) -> dict[str, int]:
-    keys = {identity.name: identity.key for identity in identities}
-    members = MEMBER.rows(ledger.read([MEMBER.key(name) for name in keys]) if keys else {})
-    names = [n for n, m in members.items() if (m.role, m.key) == (Role.WALLET, keys[n])]
-    return read_balances(ledger, *names) if names else {}
+    values = home.read_own(MEMBER, INCOME, SPENDING, url=url)
+    balances = calculate_balances(values)
+    return {
+        name: balances.get(name, 0)
+        for name, member in MEMBER.rows(values).items()
+        if (member.role, member.key) == (Role.WALLET, home.identity(name).key)
+    }

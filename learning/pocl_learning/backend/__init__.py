@@ -120,5 +120,9 @@ def _no_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This makes them all old, where ageing would scan each of them twice.
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()

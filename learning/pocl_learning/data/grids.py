@@ -124,22 +124,27 @@ def _collect(
     batch: list[list[str]] = []
 
     def flush() -> None:
-        columns = itertools.zip_longest(*batch, fillvalue="")
-        for chunk, cells in itertools.zip_longest(chunks, columns):
-            chunk.append(pc.utf8_trim_whitespace(pa.array(cells or [""] * len(batch), pa.string())))
+        width = len(chunks)
+        check_limit(where, len(lines) * width, MAX_CELLS, "cells")
+        flat: list[str] = []
+        for row in batch:
+            flat += row if len(row) == width else row + [""] * (width - len(row))
+        cells = pc.utf8_trim_whitespace(pa.array(flat, pa.string()))
+        for at, chunk in enumerate(chunks):
+            chunk.append(cells.take(np.arange(at, len(cells), width)))
         batch.clear()
 
     for line, row in rows:
-        if not "".join(row).strip():
+        if not any(map(str.strip, row)):
             continue
         if len(row) > len(chunks):
             check_limit(where, len(row), MAX_COLUMNS, "columns")
+            check_limit(where, len(lines) * len(row), MAX_CELLS, "cells")
             above = pa.repeat("", len(lines) - len(batch))
             chunks += [[above] for _ in range(len(row) - len(chunks))]
         lines.append(line)
         widths.append(len(row))
         batch.append(row)
-        check_limit(where, len(lines) * len(chunks), MAX_CELLS, "cells")
         if len(batch) * len(chunks) >= _BATCH_CELLS:
             flush()
     flush()

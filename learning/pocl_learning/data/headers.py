@@ -18,7 +18,7 @@ _MEASUREMENT = re.compile(r"-?\d*[.,]\d+")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|totaal|totale|average|mean")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     """Columns of text by their names. `grid` holds the rows below the header."""
 

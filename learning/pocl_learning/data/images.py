@@ -37,30 +37,30 @@ _SIDEWAYS, _ORIENTATION = (5, 6, 7, 8), 0x0112
 
 Name = PurePosixPath
 Files = dict[Name, Path | bytes]
+Form = tuple[tuple[int, int], bool]
+"""An image's height and width, and whether it has colour."""
 
 
 def read_images(path: Path, reading: Reading, shape: tuple[int, ...] | None) -> Parts:
     with reading_as(path, "a folder, tar or zip of images"):
-        files = dict(sorted(_files(path)))
+        files = dict(sorted(_files(path), key=lambda file: file[0].parts))
     if not files and shape is None:
         raise BadInput(f"{path}: holds no images; put them in one folder for each class")
-    if shape is None:
-        shape = _common_shape(path, files, reading)
-    elif len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
+    if shape and (len(shape) < 2 or shape[2:] not in ((), (1,), (3,))):
         raise BadInput(f"{path}: the task's records have the shape {shape}, which no image has")
-    size = len(files) * math.prod(shape)
-    check_limit(path, size, MAX_UNPACKED_BYTES, "bytes of pixels", "set a smaller `image_size`")
+    train, test = _train_and_test(path, list(files))
+    files = {name: files[name] for name in (*train, *test)}
+    x = _decode(path, files, shape) if shape else _decode_to_fit(path, files, reading)
 
-    def part(names: list[Name]) -> Part:
-        x = np.empty((len(names), *shape), np.uint8)
-        for at, name in enumerate(names):
-            with reading_as(f"{path}, {name}", "an image"):
-                x[at] = _pixels(_open(path, name, files[name]), shape)
-        labels = np.array([name.parent.name for name in names], dtype=str)
+    def part(names: list[Name], x: Array) -> Part:
+        labels = np.array([_class_of(name) for name in names], dtype=str)
         return Part(str(path), x, labels, [str(name) for name in names])
 
-    train, test = _train_and_test(path, list(files))
-    return Parts(part(train), part(test) if test else None)
+    return Parts(part(train, x[: len(train)]), part(test, x[len(train) :]) if test else None)
+
+
+def _class_of(name: Name) -> str:
+    return name.parts[-2] if len(name.parts) > 1 and name.parts[-2] != "/" else ""
 
 
 def _train_and_test(path: Path, names: list[Name]) -> tuple[list[Name], list[Name]]:
@@ -150,22 +150,55 @@ def _open(path: Path, name: Name, content: Path | bytes) -> Image.Image:
     return image
 
 
-def _common_shape(path: Path, files: Files, reading: Reading) -> tuple[int, ...]:
-    sizes: Counter[tuple[int, int]] = Counter()
-    colour = False
-    for name, content in files.items():
-        if not name.parent.name or _is_part(name.parent.name.lower()):
+def _decode(path: Path, files: Files, shape: tuple[int, ...]) -> Array:
+    x = _make_room(path, files, shape)
+    for at, (name, content) in enumerate(files.items()):
+        with reading_as(f"{path}, {name}", "an image"):
+            x[at] = _pixels(_open(path, name, content), shape)
+    return x
+
+
+def _decode_to_fit(path: Path, files: Files, reading: Reading) -> Array:
+    """In the shape that suits them all. While they are alike, one pass measures and decodes."""
+    forms: Counter[Form] = Counter()
+    x = None
+    for at, (name, content) in enumerate(files.items()):
+        if not _class_of(name) or _is_part(_class_of(name).lower()):
             raise BadInput(f"{path}, {name}: has no class; move it into a folder named for one")
         with reading_as(f"{path}, {name}", "an image"):
             image = _open(path, name, content)
-            sideways = "exif" in image.info and image.getexif().get(_ORIENTATION) in _SIDEWAYS
-        sizes[image.size if sideways else (image.height, image.width)] += 1
-        colour |= Image.getmodebase(image.mode) != "L"
+            forms[_form_of(image)] += 1
+            if (
+                not at
+                and len(files) * math.prod(shape := _fit(forms, reading)) <= MAX_UNPACKED_BYTES
+            ):
+                x = _make_room(path, files, shape)
+            if x is not None and len(forms) == 1:
+                x[at] = _pixels(image, x.shape[1:])
+    return x if x is not None and len(forms) == 1 else _decode(path, files, _fit(forms, reading))
+
+
+def _make_room(path: Path, files: Files, shape: tuple[int, ...]) -> Array:
+    size = len(files) * math.prod(shape)
+    check_limit(path, size, MAX_UNPACKED_BYTES, "bytes of pixels", "set a smaller `image_size`")
+    return np.empty((len(files), *shape), np.uint8)
+
+
+def _form_of(image: Image.Image) -> Form:
+    sideways = "exif" in image.info and image.getexif().get(_ORIENTATION) in _SIDEWAYS
+    size = image.size if sideways else (image.height, image.width)
+    return size, Image.getmodebase(image.mode) != "L"
+
+
+def _fit(forms: Counter[Form], reading: Reading) -> tuple[int, ...]:
+    sizes: Counter[tuple[int, int]] = Counter()
+    for (size, _), count in forms.items():
+        sizes[size] += count
     height, width = reading.image_size or sizes.most_common(1)[0][0]
     if reading.image_size is None and len(sizes) > 1:
         shrink = min(1.0, LONGEST_SIDE / max(height, width))
         height, width = max(1, round(height * shrink)), max(1, round(width * shrink))
-    return (height, width, 3) if colour else (height, width)
+    return (height, width, 3) if any(colour for _, colour in forms) else (height, width)
 
 
 def _pixels(image: Image.Image, shape: tuple[int, ...]) -> Array:
@@ -174,5 +207,7 @@ def _pixels(image: Image.Image, shape: tuple[int, ...]) -> Array:
         image = Image.fromarray((np.clip(np.asarray(image), 0, 65535) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB" if shape[2:] == (3,) else "L")
-    return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
+    mode, size = "RGB" if shape[2:] == (3,) else "L", (shape[1], shape[0])
+    if (image.mode, image.size) != (mode, size):
+        image = image.convert(mode).resize(size, Image.Resampling.BILINEAR)
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(shape)

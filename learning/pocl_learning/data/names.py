@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ def keys_of(value: Scalar) -> set[str]:
     return set(_YAML_BOOLEANS[value]) if isinstance(value, bool) else {fold(str(value))}
 
 
-def distinct(texts: Iterable[str]) -> tuple[str, ...]:
+def distinct(texts: Iterable[str] | Mapping[str, int]) -> tuple[str, ...]:
     """The commonest spelling of each name, in an order that spelling and row order never change."""
     spellings: dict[str, str] = {}
     for text, _ in sorted(Counter(texts).items(), key=lambda item: (-item[1], item[0])):

@@ -5,7 +5,9 @@ have it refused as ambiguous, so a withheld row never changes the value of a row
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -37,40 +39,46 @@ class _Forms(NamedTuple):
     missing: Array
 
 
-def are_missing(cells: pa.ChunkedArray) -> Array:
-    return _mask(pc.is_in(pc.utf8_lower(cells), _MISSING))
+def are_missing(table: Table, name: str) -> Array:
+    return _forms(table)[name].missing
 
 
-def holds_numbers(cells: pa.ChunkedArray) -> bool:
+def holds_numbers(table: Table, name: str) -> bool:
     """Whether a column is meant as numbers, so that text in it is a slip and not a category."""
-    forms = _forms(cells)
+    forms = _forms(table)[name]
     numbers = forms.point | forms.comma
-    others = cells.filter(~(numbers | forms.missing))
-    amounts = _matches(others, _AMOUNT) & _matches(others, r"[%$€£¥)]|-$")
+    others = table.columns[name].filter(~(numbers | forms.missing))
+    amounts = _matches(others.filter(_matches(others, _AMOUNT)), r"[%$€£¥)]|-$")
     return bool(2 * (numbers.sum() + amounts.sum()) > (~forms.missing).sum())
 
 
 def read_numbers(table: Table, names: Sequence[str], decimal: str | None, cure: str) -> Array:
     """The named columns as a float32 matrix, with NaN for empty cells."""
-    forms = {name: _forms(table.columns[name]) for name in names}
-    shown = {"." for form in forms.values() if (form.point & ~form.comma).any()}
-    shown |= {"," for form in forms.values() if (form.comma & ~form.point).any()}
-    numbers = np.empty((len(table), len(names)), np.float32)
-    for at, (name, form) in enumerate(forms.items()):
+    forms = [_forms(table)[name] for name in names]
+    shown = {"." for form in forms if (form.point & ~form.comma).any()}
+    shown |= {"," for form in forms if (form.comma & ~form.point).any()}
+
+    def read(name: str, form: _Forms) -> Array:
         cells = table.columns[name]
         _refuse(table, name, ~(form.point | form.comma | form.missing), f"is not a number; {cure}")
         comma = form.comma & ~form.point
         for sign in ".,":
-            either = form.point & form.comma & _mask(pc.match_substring(cells, sign))
             mark = decimal or _presumed_mark(sign, table.grid.separator, shown)
-            if mark is None:
-                _refuse(table, name, either, _AMBIGUOUS)
-            comma |= either & (mark == ",")
+            if mark != ".":
+                either = form.point & form.comma & _mask(pc.match_substring(cells, sign))
+                if mark is None:
+                    _refuse(table, name, either, _AMBIGUOUS)
+                comma |= either
         values = _values(cells, comma, form.missing)
         too_large = np.abs(values) > np.finfo(np.float32).max
         _refuse(table, name, too_large, "is too large; correct it or rescale the column")
-        numbers[:, at] = values
-    return numbers
+        return values
+
+    numbers = np.empty((len(names), len(table)), np.float32)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for at, values in enumerate(pool.map(read, names, forms)):
+            numbers[at] = values
+    return numbers.T
 
 
 _AMBIGUOUS = (
@@ -90,8 +98,10 @@ def _values(cells: pa.ChunkedArray, comma: Array, missing: Array) -> Array:
     if comma.any():
         swapped = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
         cells = pc.if_else(comma, swapped, cells)
-    cells = pc.replace_substring_regex(cells, f"[,{_SPACES}]", "")
-    cells = pc.if_else(missing, "nan", pc.replace_substring(cells, "\u2212", "-"))
+    if _matches(cells, f"[,{_SPACES}\u2212]").any():
+        cells = pc.replace_substring_regex(cells, f"[,{_SPACES}]", "")
+        cells = pc.replace_substring(cells, "\u2212", "-")
+    cells = pc.if_else(missing, "nan", cells)
     return np.asarray(cells.cast(pa.float64()).to_numpy())
 
 
@@ -102,8 +112,21 @@ def _refuse(table: Table, name: str, wrong: Array, complaint: str) -> None:
         raise BadInput(f"{table.place(row, name)}: {cell} {complaint}")
 
 
-def _forms(cells: pa.ChunkedArray) -> _Forms:
-    return _Forms(_matches(cells, _WITH_POINT), _matches(cells, _WITH_COMMA), are_missing(cells))
+_known = WeakKeyDictionary[Table, dict[str, _Forms]]()
+
+
+def _forms(table: Table) -> dict[str, _Forms]:
+    def match(cells: pa.ChunkedArray) -> _Forms:
+        point, comma = (_matches(cells, pattern) for pattern in (_WITH_POINT, _WITH_COMMA))
+        missing = ~(point | comma)
+        missing[missing] = _mask(pc.is_in(pc.utf8_lower(cells.filter(missing)), _MISSING))
+        return _Forms(point, comma, missing)
+
+    if table not in _known:
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            found = pool.map(match, table.columns.values())
+            _known[table] = dict(zip(table.columns, found, strict=True))
+    return _known[table]
 
 
 def _matches(cells: pa.ChunkedArray, pattern: str) -> Array:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from pocl_learning.data.dataset import Dataset, Inputs, draw_test
 from pocl_learning.data.headers import Table, read_table
@@ -28,8 +27,15 @@ _NO_LABEL = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null")
 
 
 def source(path: Path, reading: Reading, seed: int) -> Dataset:
+    return make_dataset(path, read_source(path, reading), reading, seed)
+
+
+def read_source(path: Path, reading: Reading) -> Table:
     named = [*filter(None, [reading.label]), *reading.ignore, *reading.categorical]
-    table = read_table(path, reading, named)
+    return read_table(path, reading, named)
+
+
+def make_dataset(path: Path, table: Table, reading: Reading, seed: int) -> Dataset:
     if reading.label is None:
         raise BadInput(
             f"{path}: set `label` to the column to predict, one of {choices(table.columns)}"
@@ -65,13 +71,13 @@ def _classes(table: Table, label: str, reading: Reading) -> tuple[str, ...]:
     if reading.kind == "regression":
         return ()
     if not (reading.kind or reading.classes):
-        if holds_numbers(table.columns[label]):
+        if holds_numbers(table, label):
             # A doubtful decimal mark is refused later, when the other columns are there to see.
             decimal = reading.decimal or ("," if table.grid.separator == ";" else ".")
             cure = "correct it, or set `kind: classification`"
             if are_quantities(read_numbers(table, [label], decimal, cure)[:, 0]):
                 return ()
-        elif is_free_text(table.columns[label]):
+        elif is_free_text(table, label):
             raise BadInput(
                 f"{table.grid.where}: the label {quoted(label)} differs in most rows;"
                 " check `label`, or set `kind: classification`"
@@ -79,10 +85,10 @@ def _classes(table: Table, label: str, reading: Reading) -> tuple[str, ...]:
     return fix_classes(f"{table.grid.where}, column {quoted(label)}", labels, reading)
 
 
-def is_free_text(cells: pa.ChunkedArray) -> bool:
+def is_free_text(table: Table, name: str) -> bool:
     """Whether a column of text holds names, dates or notes, which no model can learn from."""
-    count = len(distinct(cells.unique().to_pylist()))
-    return count > MAX_CATEGORIES or count > max(10, (~are_missing(cells)).sum() / 2)
+    count = len(distinct(table.columns[name].unique().to_pylist()))
+    return count > MAX_CATEGORIES or count > max(10, (~are_missing(table, name)).sum() / 2)
 
 
 def _read_for(path: Path, schema: Schema, reading: Reading) -> Table:
@@ -102,13 +108,16 @@ def _fix_columns(table: Table, label: str, reading: Reading) -> list[Column]:
     for name in distinct(table.columns.keys() - ignored - {label}):
         name = table.find(name, "")
         cells, where = table.columns[name], f"{table.grid.where}, column {quoted(name)}"
-        if are_missing(cells).all():
+        if are_missing(table, name).all():
             raise BadInput(f"{where}: has no values; fill it, or list it under `ignore`")
-        if name not in categorical and holds_numbers(cells):
+        if name not in categorical and holds_numbers(table, name):
             columns.append(Column(name))
             continue
-        categories = distinct(cells.to_pylist())
-        if len(categories) > MAX_CATEGORIES or (name not in categorical and is_free_text(cells)):
+        texts, counts = cells.value_counts().flatten()
+        categories = distinct(dict(zip(texts.tolist(), counts.tolist(), strict=True)))
+        if len(categories) > MAX_CATEGORIES or (
+            name not in categorical and is_free_text(table, name)
+        ):
             raise BadInput(
                 f"{where}: holds {len(categories):,} different texts, as names and dates do; list"
                 f" it under `ignore`, or under `categorical` (up to {MAX_CATEGORIES:,} values)"
@@ -158,8 +167,7 @@ def _records(
     else:
         y = targets[:, 0].copy()
         _check_labelled(table, label, np.isnan(y))
-    text = np.dtypes.StringDType()
-    cells = {name: np.array(column.to_pylist(), text) for name, column in table.columns.items()}
+    cells = {name: column.combine_chunks() for name, column in table.columns.items()}
     return Records(x, y, cells=cells)
 
 
@@ -193,8 +201,9 @@ def _encode(
 def _category_indices(table: Table, name: str, categories: tuple[str, ...]) -> Array:
     """An unknown category is no error: a miner's site or product may be new to the task."""
     cells = table.columns[name]
-    indices = positions(cells.to_pylist(), categories)
-    if (unknown := (indices < 0) & ~are_missing(cells)).any():
+    coded = cells.combine_chunks().dictionary_encode()
+    indices = positions(coded.dictionary.tolist(), categories)[coded.indices.to_numpy()]
+    if (unknown := (indices < 0) & ~are_missing(table, name)).any():
         row = int(unknown.argmax())
         _log.warning(
             "%s: %s is none of the task's categories (%s); %d such cell(s) count as empty",

@@ -7,10 +7,10 @@ from functools import partial
 from typing import IO
 
 from pocl_ledger.artifacts import Artifacts, checked
-from pocl_ledger.errors import BadArtifact, Forbidden, NotFound, Unavailable
+from pocl_ledger.errors import BadArtifact, Denied, Forbidden, NotFound, Unavailable
 from pocl_ledger.files import PIECE
 from pocl_ledger.http import credentials, wire
-from pocl_ledger.http.endpoint import Denied, Endpoint
+from pocl_ledger.http.endpoint import Endpoint
 from pocl_ledger.http.failover import Admins
 from pocl_ledger.identity import Identity
 

@@ -13,7 +13,7 @@ from requests.adapters import HTTPAdapter
 
 from pocl_chaincode.records import Outcome
 from pocl_ledger.artifacts import MAX_ARTIFACT_BYTES
-from pocl_ledger.errors import Forbidden, LedgerError, Misconfigured, NotFound, Unavailable
+from pocl_ledger.errors import Denied, Forbidden, LedgerError, Misconfigured, NotFound, Unavailable
 from pocl_ledger.files import PIECE
 from pocl_ledger.http import credentials, wire
 from pocl_ledger.http.addresses import check_url, is_loopback
@@ -24,10 +24,6 @@ T = TypeVar("T")
 CONNECT_SECONDS = 3
 ANSWER_SECONDS = 30
 MAX_ANSWER_BYTES = 256 << 20
-
-
-class Denied(Forbidden):
-    """The key is proven, and its role does not reach that far."""
 
 
 class SlowDown(Unavailable):

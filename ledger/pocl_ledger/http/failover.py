@@ -1,13 +1,15 @@
 """Several organisations' admin apps, any of which will do."""
 
+import itertools
 import logging
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from pocl_ledger.errors import Forbidden, Misconfigured, Unavailable
-from pocl_ledger.http.endpoint import Denied, Endpoint, SlowDown
+from pocl_ledger.errors import Denied, Forbidden, Misconfigured, Unavailable
+from pocl_ledger.http.endpoint import Endpoint, SlowDown
 from pocl_ledger.identity import Identity
 
 log = logging.getLogger(__name__)
@@ -22,12 +24,15 @@ THROTTLED_SECONDS = 30
 
 class Admins:
     def __init__(
-        self, urls: Sequence[str], keys: Sequence[Identity], ca: Path | None, patience: float
+        self, urls: Sequence[str], keys: Iterable[Identity], ca: Path | None, patience: float
     ) -> None:
         if not urls:
             raise Misconfigured("give the URL of at least one admin app")
         self._endpoints = [Endpoint(url, ca) for url in urls]
-        self._keys = list(keys)
+        self._keys: list[Identity] = []
+        self._best: Identity | None = None
+        self._untried = iter(keys)
+        self._loading = threading.Lock()
         self._patience = patience
         self._current = self._endpoints[0], 0.0
 
@@ -58,22 +63,33 @@ class Admins:
 
     def with_key(self, attempt: Callable[[Identity], T]) -> T:
         """Use the first key whose role allows it, and try that one first next time."""
-        keys = self._keys
         refusal: Forbidden | None = None
-        for key in keys:
+        for key in self._each_key():
             try:
                 answer = attempt(key)
             except Denied as error:
                 refusal = refusal or error
                 continue
-            if key is not keys[0]:
-                self._keys = sorted(keys, key=lambda other: other is not key)
+            self._best = key
             return answer
         raise refusal or Forbidden("this takes a member's key: make one with `pocl member`")
 
     def close(self) -> None:
         for endpoint in self._endpoints:
             endpoint.close()
+
+    def _each_key(self) -> Iterator[Identity]:
+        """A home may hold thousands, so each is loaded only when those before it have failed."""
+        if best := self._best:
+            yield best
+        for at in itertools.count():
+            with self._loading:
+                if at == len(self._keys):
+                    self._keys += itertools.islice(self._untried, 1)
+            if at == len(self._keys):
+                return
+            if self._keys[at] is not best:
+                yield self._keys[at]
 
     def _ask_in_turn(self, attempt: Callable[[Endpoint], T]) -> T:
         failures = []

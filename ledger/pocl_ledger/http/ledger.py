@@ -1,7 +1,7 @@
 """The ledger through admin apps, turning to another organisation's when one fails."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,7 +32,7 @@ class HttpLedger(Ledger):
     def __init__(
         self,
         urls: Sequence[str],
-        keys: Sequence[Identity] = (),
+        keys: Iterable[Identity] = (),
         *,
         ca: Path | None = None,
         patience: float = 1,
