@@ -40,8 +40,8 @@ LOOPBACK_ONLY = [
     'ip link set lo up; exec "$@"',
     "-",
 ]
-CIFAR_CNN_GFLOP = 0.23
-"""To train on one image."""
+DIRECT_GFLOP, WINOGRAD_GFLOP = 0.23, 0.06
+"""The matrix products of training `cifar-cnn` on one image: as Keras does it, and as pocl does."""
 
 
 @dataclass
@@ -163,9 +163,12 @@ def cifar(bench: Bench) -> None:
         began = time.perf_counter()
         square @ square
         seconds.append(time.perf_counter() - began)
-    peak, reached = 2 * 4096**3 / min(seconds) / 1e9, 10 * 512 * CIFAR_CNN_GFLOP / training
+    peak = 2 * 4096**3 / min(seconds) / 1e9
     print(f"  training {training:.2f} s, judging and the rest {ours.round - training:.2f} s")
-    print(f"  {reached:.0f} GFLOP/s, {reached / peak:.0%} of a large matrix product's {peak:.0f}")
+    print(f"  training alone is {peer.round / training:.2f}× as fast as the peer's round")
+    for name, gflop in (("Winograd's", WINOGRAD_GFLOP), ("direct", DIRECT_GFLOP)):
+        rate = 10 * 512 * gflop / training
+        print(f"  as {name} products: {rate:.0f} GFLOP/s, {rate / peak:.0%} of BLAS's {peak:.0f}")
 
 
 def scenario(bench: Bench) -> None:

@@ -1,6 +1,6 @@
 """Time every command and every HTTP route, on a small input and a large one.
 
-    python benchmarks/survey [small] [large] [--folder FOLDER]
+    python benchmarks/survey [small] [large]
 
 It makes up its data, and starts a real Fabric network on loopback. It fails if a command or a
 route was left out.
@@ -22,22 +22,21 @@ from pocl.output import print_table
 
 @click.command(help=__doc__)
 @click.argument("sizes", nargs=-1, type=click.Choice(list(inputs.SIZES)))
-@click.option("--folder", type=Path, help="Work here, and keep the files and the stopped network.")
-def main(sizes: tuple[str, ...], folder: Path | None) -> None:
+def main(sizes: tuple[str, ...]) -> None:
     watches = {name: Stopwatch(name) for name in sizes or inputs.SIZES}
     with tempfile.TemporaryDirectory() as scratch:
         for name, watch in watches.items():
-            here = Path(folder or scratch, name).absolute()
+            here = Path(scratch, name).absolute()
             here.mkdir(parents=True)
             os.environ["POCL_HOME"] = str(here / "home")
             with chdir(here):
-                survey(watch, inputs.SIZES[name], keep=bool(folder))
+                survey(watch, inputs.SIZES[name])
     labels = dict.fromkeys(label for watch in watches.values() for label in watch.seconds)
     rows = ([label, *(f"{w.seconds[label]:.3f}" for w in watches.values())] for label in labels)
     print_table(["seconds", *watches], rows)
 
 
-def survey(watch: Stopwatch, size: inputs.Size, keep: bool) -> None:
+def survey(watch: Stopwatch, size: inputs.Size) -> None:
     inputs.write_files(size)
     commands.on_files(watch)
     try:
@@ -45,9 +44,6 @@ def survey(watch: Stopwatch, size: inputs.Size, keep: bool) -> None:
         commands.on_network(watch, size)
         missed = routes.time_all(watch, size)
         commands.restart_network(watch)
-        if keep:
-            watch.pocl("network down")
-            commands.keep_home()
     finally:
         watch.pocl("network reset", "--yes")
     if missed := missed + commands.find_untimed(watch):

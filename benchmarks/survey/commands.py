@@ -1,7 +1,6 @@
 """Every command, as users type it."""
 
 import json
-import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -98,10 +97,6 @@ def restart_network(watch: Stopwatch) -> None:
     with watch.timing("pocl network up, again"):
         pocl("network up")
     watch.pocl("network upgrade")
-
-
-def keep_home() -> None:
-    shutil.copytree(Home.default_folder(), "kept-home", symlinks=True)
 
 
 def find_untimed(watch: Stopwatch) -> list[str]:

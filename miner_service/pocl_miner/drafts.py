@@ -1,4 +1,4 @@
-"""What a miner has trained in the current round, kept until the round is over."""
+"""What a miner has trained and drawn in the current round, kept until the round is over."""
 
 import logging
 from itertools import chain
@@ -9,6 +9,7 @@ import msgspec
 
 from pocl_chaincode.encoding import Record, encode, sha256
 from pocl_learning import packing
+from pocl_learning.records import Records
 from pocl_learning.tensors import Weights
 from pocl_ledger.artifacts import hash_file
 from pocl_ledger.files import read_pieces, write_file
@@ -42,12 +43,15 @@ class Drafts:
         self._folder = folder
         self._block = 0
         self._drafts: dict[str, Draft] = {}
+        self.exams: dict[tuple[int, tuple[str, ...]], Records] = {}
+        """Its test records, by step and withheld segments. They can always be drawn again."""
 
     def turn_to(self, block: int) -> None:
         """Forget earlier rounds."""
         if block != self._block:
             self._block = block
             self._drafts.clear()
+            self.exams.clear()
             for path in self._folder.glob("*.draft") if self._folder else ():
                 if not path.name.startswith(f"{block}-"):
                     path.unlink()

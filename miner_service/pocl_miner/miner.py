@@ -54,7 +54,7 @@ class Turn:
     def withheld(self) -> tuple[str, ...]:
         return self.contest.roster[self.miner.name]
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for the contests that one training serves."""
         return digest(self.base, self.contest.step, self.withheld)
@@ -75,9 +75,15 @@ class Turn:
     def records(self) -> Records:
         return self.miner.holdings.records(self.task, self.schema, self.withheld)
 
-    @cached_property
+    @property
     def exam(self) -> Records:
         """The records that this miner judges on. Nobody else can tell which it will draw."""
+        exams, key = self.miner.drafts.exams, (self.contest.step, self.withheld)
+        if key not in exams:
+            exams[key] = self._draw_exam()
+        return exams[key]
+
+    def _draw_exam(self) -> Records:
         secret = self.miner.identity.secret("test records")
         random = np.random.default_rng(derive_seed(secret, self.task.name, self.contest.step))
         order = random.permutation(len(self.records))
