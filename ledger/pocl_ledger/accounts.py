@@ -26,7 +26,7 @@ def read_balances(ledger: Ledger, *names: str) -> dict[str, int]:
         values = ledger.read([table.key(name) for name in names for table in tables])
     else:
         values = ledger.read(prefixes=[table.key() for table in tables])
-    return dict.fromkeys(names, 0) | calculate_balances(values)
+    return dict.fromkeys(names, 0) | _balances(values)
 
 
 def read_supply(ledger: Ledger) -> Supply:
@@ -39,7 +39,7 @@ def read_supply(ledger: Ledger) -> Supply:
     lanes, settled = LANE.rows(values).values(), sum(pool.settled.values())
     return Supply(
         issued=network.founding_money + head.rewards + head.granted,
-        balances=sum(calculate_balances(values).values()),
+        balances=sum(_balances(values).values()),
         reserved=sum(lane.amount for lane in lanes) - pool.settled_amount,
         waiting=sum(lane.transfers for lane in lanes) - settled,
         settled=settled,
@@ -70,7 +70,7 @@ def read_transfers(
     return {f"{row}/{index}": chunks[row][index] for row, index in places}
 
 
-def calculate_balances(values: dict[str, bytes]) -> dict[str, int]:
+def _balances(values: dict[str, bytes]) -> dict[str, int]:
     spending = SPENDING.rows(values)
     return {
         name: income - spending.get(name, Spending()).spent

@@ -12,15 +12,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
 from pocl_chaincode.encoding import Name, Record, encode
-from pocl_chaincode.tables import Table
+from pocl_chaincode.records import Member
+from pocl_chaincode.tables import HEAD, MEMBER
+from pocl_ledger.accounts import read_balances
 from pocl_ledger.errors import Denied, LedgerError, Misconfigured
 from pocl_ledger.files import write_file
 from pocl_ledger.identity import Identity
+from pocl_ledger.ledger import Ledger
 
 if TYPE_CHECKING:
     from pocl_ledger.http.ledger import HttpLedger
@@ -155,14 +158,26 @@ class Home:
         keys = [identity] if identity else map(self.identity, names)
         return HttpLedger(urls, keys, ca=self.ca)
 
-    def read_own(self, *tables: Table[Any], url: str | None = None) -> dict[str, bytes]:
-        """The rows of this home's members. If no key may read for all, each reads for itself."""
-        if not self.names():
-            return {}
+    def read_wallets(self, url: str | None = None) -> list[tuple[Member, int]]:
+        """The members whose keys are here, with their balances.
+
+        If no key may read for all, each reads for itself.
+        """
+        identities = self.identities()
         with suppress(Denied), self.connect(url=url) as ledger:
-            return ledger.read([table.key(name) for name in self.names() for table in tables])
-        values: dict[str, bytes] = {}
-        for identity in self.identities():
+            # Each key is tried on this small read, and not on the large one.
+            return _read_wallets(ledger, identities) if identities and ledger.get(HEAD) else []
+        wallets = []
+        for identity in identities:
             with suppress(Denied), self.connect(identity, url) as ledger:
-                values |= ledger.read([table.key(identity.name) for table in tables])
-        return values
+                wallets += _read_wallets(ledger, [identity])
+        return wallets
+
+
+def _read_wallets(ledger: Ledger, identities: Sequence[Identity]) -> list[tuple[Member, int]]:
+    keys = {identity.name: identity.key for identity in identities}
+    members = MEMBER.rows(ledger.read([MEMBER.key(name) for name in keys]))
+    balances = read_balances(ledger, *keys)
+    return [
+        (member, balances[name]) for name, member in members.items() if member.key == keys[name]
+    ]

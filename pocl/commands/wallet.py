@@ -10,8 +10,8 @@ from pocl.output import json_option, print_json, print_table
 from pocl_chaincode.calls import OpenWallet, Transfer, read_call
 from pocl_chaincode.money import show_money
 from pocl_chaincode.records import Outcome
-from pocl_chaincode.tables import INCOME, MEMBER, SPENDING
-from pocl_ledger.accounts import calculate_balances, read_balances
+from pocl_chaincode.tables import MEMBER
+from pocl_ledger.accounts import read_balances
 from pocl_ledger.errors import CallRefused, Unavailable
 from pocl_ledger.home import Home
 from pocl_ledger.identity import Identity
@@ -45,7 +45,7 @@ def balance(names: tuple[str, ...], as_json: bool) -> None:
     balances: dict[str, int] = {}
     if not names:
         balances = dict.fromkeys(home.names(), 0)
-        balances |= calculate_balances(home.read_own(INCOME, SPENDING))
+        balances |= {member.name: money for member, money in home.read_wallets()}
     for name in names:
         # A wallet's own key may read its balance, though perhaps nothing else.
         with home.connect(home.identity(name) if name in home.names() else None) as ledger:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 from pocl_chaincode.records import Role
-from pocl_chaincode.tables import INCOME, MEMBER, SPENDING
-from pocl_ledger.accounts import calculate_balances
 from pocl_ledger.errors import Misconfigured
 from pocl_ledger.home import Home
 from pocl_ledger.identity import Identity
@@ -14,7 +12,7 @@ def choose_wallets(
     home: Home, url: str | None, named: Sequence[str] = ()
 ) -> tuple[list[Identity], list[str]]:
     """The senders, and the recipients. Only wallets send unless named: never a miner's rewards."""
-    balances = _read_wallets(home, url)
+    balances = {m.name: money for m, money in home.read_wallets(url) if m.role == Role.WALLET}
     senders = list(named) or [name for name, balance in balances.items() if balance]
     if not senders:
         raise Misconfigured(f"no wallet in {home.folder} has money: send some with `pocl wallet`")
@@ -25,13 +23,3 @@ def choose_wallets(
         # Two organisations' transactions conflict if both spend from one wallet.
         senders = senders[home.urls.index(url.rstrip("/")) :: len(home.urls)]
     return [home.identity(name) for name in senders], recipients
-
-
-def _read_wallets(home: Home, url: str | None) -> dict[str, int]:
-    values = home.read_own(MEMBER, INCOME, SPENDING, url=url)
-    balances = calculate_balances(values)
-    return {
-        name: balances.get(name, 0)
-        for name, member in MEMBER.rows(values).items()
-        if (member.role, member.key) == (Role.WALLET, home.identity(name).key)
-    }

@@ -194,7 +194,7 @@ def _fit(forms: Counter[Form], reading: Reading) -> tuple[int, ...]:
     sizes: Counter[tuple[int, int]] = Counter()
     for (size, _), count in forms.items():
         sizes[size] += count
-    height, width = reading.image_size or sizes.most_common(1)[0][0]
+    height, width = reading.image_size or max(sizes, key=lambda size: (sizes[size], size))
     if reading.image_size is None and len(sizes) > 1:
         shrink = min(1.0, LONGEST_SIDE / max(height, width))
         height, width = max(1, round(height * shrink)), max(1, round(width * shrink))
