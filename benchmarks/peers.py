@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,7 @@ class Timing:
     whole: float
     rounds: list[float]
     memory: list[int]
-    """Resident bytes, twice a second."""
+    """Resident bytes of all its processes, twice a second."""
 
     @property
     def round(self) -> float:
@@ -65,7 +66,9 @@ def measure(command: Sequence[object]) -> Timing:
                 process.wait(0.5)
                 break
             except psutil.TimeoutExpired:
-                memory.append(process.memory_info().rss)
+                with suppress(psutil.NoSuchProcess):
+                    family = [process, *process.children(recursive=True)]
+                    memory.append(sum(each.memory_info().rss for each in family))
         whole = time.perf_counter() - began
         output.seek(0)
         errors.seek(0)

@@ -2,12 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 from pocl.cast import Part
 from pocl_aggregator.aggregator import Aggregator
+from pocl_chaincode.calls import read_call
 from pocl_chaincode.records import Contest
 from pocl_learning.shelf import Shelf
 from pocl_ledger.artifacts import Artifacts
@@ -35,8 +36,8 @@ class LocalCrew:
         self._aggregator = Aggregator(aggregator, artifacts, shelf) if aggregator else None
         self._pool = ThreadPoolExecutor(threads or count_cores())
 
-    def answer(self, view: RoundView) -> list[bytes]:
-        owed = find_owed(view)
+    def answer(self, view: RoundView, only: Container[str] | None = None) -> list[bytes]:
+        owed = {n: each for n, each in find_owed(view).items() if only is None or n in only}
         # A miner takes its contests together, to train once for all that share a start.
         jobs = [
             self._pool.submit(miner.answer, view, owed[name])
@@ -59,6 +60,12 @@ def find_owed(view: RoundView) -> Mapping[str, Sequence[Contest]]:
         for name in contest.waiting:
             owed[name].append(contest)
     return owed
+
+
+def in_order(calls: Iterable[bytes], parts: Sequence[Part]) -> list[bytes]:
+    """As a `LocalCrew` gives them: by the miners' places, and the aggregator's last."""
+    places = {part.entry.name: place for place, part in enumerate(parts)}
+    return sorted(calls, key=lambda call: places.get(read_call(call).sender, len(places)))
 
 
 def count_cores() -> int:

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from pocl.cast import Part
-from pocl.crew import LocalCrew, find_owed
-from pocl_chaincode.calls import read_call
+from pocl.crew import LocalCrew, find_owed, in_order
 from pocl_chaincode.records import Phase
 from pocl_learning.errors import BadInput
 from pocl_ledger.artifacts import Artifacts, checked
@@ -50,7 +49,7 @@ class RayCrew:
         ]
         self._artifacts = artifacts
         self._local = LocalCrew((), aggregator, artifacts)
-        self._order = {part.entry.name: place for place, part in enumerate(parts)}
+        self._parts = parts
         self._sent: dict[str, Any] = {}
 
     def answer(self, view: RoundView) -> list[bytes]:
@@ -70,7 +69,7 @@ class RayCrew:
             calls += answers
             for artifact in made:
                 self._artifacts.put(artifact)
-        return sorted(calls, key=lambda call: self._order.get(read_call(call).sender, -1))
+        return in_order(calls, self._parts)
 
     def close(self) -> None:
         self._local.close()

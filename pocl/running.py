@@ -17,6 +17,7 @@ from pocl.cast import Cast
 from pocl.crew import Crew, LocalCrew
 from pocl.experiment import Experiment, Source, read_experiment
 from pocl.folders import FORMAT, LedgerKind, Manifest, RunFolder, default_folder
+from pocl.process_crew import ProcessCrew
 from pocl.summary import summarise
 from pocl.tasks import prepare_task
 from pocl_admin.clock import overdue_calls, seconds_to_deadline, start_round
@@ -48,9 +49,13 @@ def run(
     overrides: Iterable[str] = (),
     resume: bool = False,
     ray: str | None = None,
+    processes: bool = False,
     on_round: Callable[[Round], None] | None = None,
 ) -> Run:
     """Run an experiment, given as the path of its file or as a mapping of the same form.
+
+    `processes` lets a long run move honest miners into new processes, as the command does. Those
+    see nothing that the calling program has changed in pocl or in Keras.
 
     Raises `BadInput` before any training, and before the folder is made.
     """
@@ -72,7 +77,7 @@ def run(
         for artifact in prepared.artifacts:
             folder.artifacts.put(artifact, lasting=True)
         del prepared
-        crew = _hire(cast, folder, ray)
+        crew = _hire(cast, folder, ray, processes)
         with closing(crew), _open_ledger(folder, ledger) as books:
             books.require(*cast.founding_calls())
             seconds = _play(books, cast, crew, on_round)
@@ -84,10 +89,10 @@ def run(
     return Run(folder.path, summary)
 
 
-def _hire(cast: Cast, folder: RunFolder, ray: str | None) -> Crew:
+def _hire(cast: Cast, folder: RunFolder, ray: str | None, processes: bool) -> Crew:
     parts = list(cast.parts.values())
     if ray is None:
-        return LocalCrew(parts, cast.aggregator, folder.artifacts)
+        return (ProcessCrew if processes else LocalCrew)(parts, cast.aggregator, folder.artifacts)
     from pocl.ray_crew import RayCrew
 
     return RayCrew(ray, parts, cast.aggregator, folder.artifacts)

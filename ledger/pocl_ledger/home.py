@@ -163,10 +163,12 @@ class Home:
 
         If no key may read for all, each reads for itself.
         """
-        identities = self.identities()
+        if not (identities := self.identities()):
+            return []
         with suppress(Denied), self.connect(url=url) as ledger:
             # Each key is tried on this small read, and not on the large one.
-            return _read_wallets(ledger, identities) if identities and ledger.get(HEAD) else []
+            ledger.read([HEAD.key()])
+            return _read_wallets(ledger, identities)
         wallets = []
         for identity in identities:
             with suppress(Denied), self.connect(identity, url) as ledger:

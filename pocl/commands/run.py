@@ -50,7 +50,9 @@ def command(
             bar.update(rounds, completed=round.number)
             console.print(_describe(round), markup=False, highlight=False, soft_wrap=True)
 
-        result = run(experiment, out, ledger=ledger, resume=resume, ray=ray, on_round=show)
+        result = run(
+            experiment, out, ledger=ledger, resume=resume, ray=ray, processes=True, on_round=show
+        )
     if as_json:
         print_json(result.summary)
     else:

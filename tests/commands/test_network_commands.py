@@ -10,6 +10,7 @@ from experiments import blobs, pocl
 from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Settings
 from pocl_ledger.errors import OutcomeUnknown
+from pocl_ledger.home import Home
 from pocl_ledger.http.ledger import HttpLedger
 from services.admin_apps import Services
 
@@ -138,6 +139,16 @@ def test_a_payment_whose_answer_was_lost_is_made_once(net, monkeypatch):
     assert data("wallet", "balance")["w1"] == 990 * MONEY
     pocl("wallet", "send", "w1", "shop", "10")
     assert data("wallet", "balance")["w1"] == 980 * MONEY
+
+
+@pytest.mark.parametrize("insiders", [[], ["org1"]])
+def test_a_home_shows_the_money_that_its_own_keys_can_spend(net, tmp_path, monkeypatch, insiders):
+    home = Home.create(tmp_path / "other", "test", list(net.urls.values()))
+    for name in ("w1", *insiders):
+        net.key(name).save(home.key_path(name))
+    home.new_identity("w2")
+    monkeypatch.setenv("POCL_HOME", str(home.folder))
+    assert data("wallet", "balance") == {"w1": 1000 * MONEY, "w2": 0} | dict.fromkeys(insiders, 0)
 
 
 def test_bad_arguments_exit_2_with_the_cause(net, tmp_path):

@@ -197,6 +197,16 @@ def test_other_images_are_fitted_to_the_task(pets, tmp_path):
     assert names == ["clear.png", "deep.png"]
 
 
+@pytest.mark.parametrize("sides", [(8, 12), (12, 8)])
+def test_of_two_equally_common_sizes_the_larger_is_taken(tmp_path, sides):
+    for part, side in zip(("train", "test"), sides, strict=True):
+        for name, grey in (("a", 10), ("b", 200)):
+            write_image(tmp_path / part / name / "1.png", grey, (side, side))
+    schema, train, test = source(tmp_path)
+    assert schema.shape == (12, 12)
+    assert train.x[:, 0, 0].tolist() == test.x[:, 0, 0].tolist() == [10, 200]
+
+
 def test_photos_are_turned_upright(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6

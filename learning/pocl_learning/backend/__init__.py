@@ -32,6 +32,8 @@ _loading = threading.Lock()
 
 
 class Backend(Protocol):
+    def is_on_cpu(self) -> bool: ...
+
     def stacks(self, convolves: bool) -> bool:
         """Whether an epoch can run, and gains from running, on states stacked on a first axis."""
 

@@ -31,6 +31,10 @@ _PIECE_STEPS = 512
 _PIECE_BYTES = 64 << 20
 
 
+def is_on_cpu() -> bool:
+    return bool(_ON_CPU)
+
+
 def stacks(convolves: bool) -> bool:
     # Stacking makes a convolution a grouped one, which XLA runs very slowly on the CPU.
     return not (convolves and _ON_CPU)

@@ -42,6 +42,10 @@ if _ON_GPU:
     tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
+def is_on_cpu() -> bool:
+    return not _ON_GPU
+
+
 def stacks(convolves: bool) -> bool:
     return False
 
