@@ -40,6 +40,7 @@ class Aggregator:
 
     def answer(self, view: RoundView, contests: Sequence[Contest]) -> list[bytes]:
         """The reports that these contests await. Raises `Unavailable` if it must be tried again."""
+        self._shelf.turn_to(view.round.block)
         reports = (
             Report(view.round.block, contest.id, self.reach_verdict(view.task, contest))
             for contest in contests

@@ -41,6 +41,16 @@ class Shelf:
         self._items: LRUCache[Hashable, Any] = LRUCache(CAPACITY, _size)
         self._in_use = weakref.WeakValueDictionary[Hashable, Streamed]()
         self._lock = threading.Lock()
+        self._round = 0
+        self._used: set[Hashable] = set()
+
+    def turn_to(self, round: int) -> None:
+        """Forget what the last round had no use for."""
+        with self._lock:
+            if round != self._round:
+                for key in self._items.keys() - self._used:
+                    del self._items[key]
+                self._round, self._used = round, set()
 
     def blueprint(self, digest: str) -> Blueprint:
         return self._kept(("blueprint", digest), lambda: Blueprint.load(self._fetch(digest)))
@@ -109,6 +119,7 @@ class Shelf:
         """Even weights that are too large to keep are shared for as long as somebody uses them."""
         with self._lock:
             value: Any = self._items.get(key, self._in_use.get(key))
+            self._used.add(key)
         if value is None:
             value = make()
             with self._lock:

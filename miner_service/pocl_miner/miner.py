@@ -119,6 +119,7 @@ class Miner:
     def answer(self, view: RoundView, contests: Sequence[Contest]) -> list[bytes]:
         """The calls that these contests await. Raises `Unavailable` if it must be tried again."""
         self.drafts.turn_to(view.round.block)
+        self.shelf.turn_to(view.round.block)
         turns = [Turn(self, view.round.block, view.task, contest) for contest in contests]
         calls = []
         for turn in turns:

@@ -42,6 +42,7 @@ class VerdictCheck:
 
     def check(self, round: Round, task: Task, contest: Contest) -> None:
         place = f"round {round.number} of task {task.name}, contest {contest.id[:12]}"
+        self._shelf.turn_to(round.block)
         reported = contest.verdict
         assert reported is not None
         # On a network, an artifact can turn up after the aggregators have looked for it.
