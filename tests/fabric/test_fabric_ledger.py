@@ -161,7 +161,8 @@ def test_a_killed_node_is_named_and_the_ledger_goes_on_once_it_is_back(network, 
 
 
 def test_without_an_orderer_the_outcome_is_unknown_and_sending_again_counts_once(network):
-    with network.ledger("org1", patience=0) as ledger:
+    # Peers that were restarted may lose sight of each other again, and the call must be endorsed.
+    with network.ledger("org1", patience=8) as ledger:
         settle(ledger, transfer())
         call, entered = transfer(), ledger.need(LANE, "org1").transfers
         network.processes.stop(["org1-orderer1"], kill=True)
