@@ -24,7 +24,14 @@ from pocl_ledger.configs import Limits
 from pocl_ledger.errors import BadArtifact, Forbidden, LedgerError
 from pocl_ledger.files import read_pieces
 from pocl_ledger.http import credentials, wire
-from pocl_ledger.http.app import Allowance, read_body, read_query, reply, requested_host
+from pocl_ledger.http.app import (
+    Allowance,
+    read_body,
+    read_query,
+    reply,
+    reply_with_file,
+    requested_host,
+)
 from pocl_ledger.http.credentials import Signer
 from pocl_ledger.http.server import MAX_THREADS
 
@@ -149,11 +156,7 @@ class Api:
             self._access.check_download(member, digest)
             path = self._store.find(digest, warrant)
         log.info("served artifact %s to %s", digest[:12], member.name)
-        file = path.open("rb", buffering=0)
-        response = Response(read_pieces(file), mimetype=_BYTES)
-        response.content_length = path.stat().st_size
-        response.call_on_close(file.close)
-        return response
+        return reply_with_file(path.open("rb", buffering=0))
 
     def upload(self, digest: str) -> Response:
         member = self._insider()
@@ -209,9 +212,6 @@ class Api:
     def _label(self, response: Response) -> Response:
         response.headers[wire.ORGANISATION] = self._door.organisation
         return response
-
-
-_BYTES = "application/octet-stream"
 
 
 def _check_digest(digest: str) -> None:

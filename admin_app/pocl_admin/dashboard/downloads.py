@@ -1,6 +1,5 @@
 """A model as a file."""
 
-import io
 from typing import IO
 
 import flask
@@ -12,7 +11,7 @@ from pocl_admin.dashboard.tools import Unusable
 from pocl_chaincode.grants import may_read
 from pocl_chaincode.tables import GRANT, MEMBER, TASK
 from pocl_ledger.errors import Forbidden
-from pocl_ledger.files import read_pieces
+from pocl_ledger.http.app import reply_with_file
 
 
 def weights(desk: Desk, weights: str) -> flask.Response:
@@ -42,10 +41,6 @@ def _open(desk: Desk, artifact: str) -> IO[bytes]:
 
 
 def _attach(file: IO[bytes], name: str) -> flask.Response:
-    size = file.seek(0, io.SEEK_END)
-    file.seek(0)
-    response = flask.Response(read_pieces(file), mimetype="application/octet-stream")
-    response.content_length = size
+    response = reply_with_file(file)
     response.headers.set("Content-Disposition", "attachment", filename=name)
-    response.call_on_close(file.close)
     return response

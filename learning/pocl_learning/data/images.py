@@ -53,14 +53,10 @@ def read_images(path: Path, reading: Reading, shape: tuple[int, ...] | None) -> 
     x = _decode(path, files, shape) if shape else _decode_to_fit(path, files, reading)
 
     def part(names: list[Name], x: Array) -> Part:
-        labels = np.array([_class_of(name) for name in names], dtype=str)
+        labels = np.array([name.parent.name for name in names], dtype=str)
         return Part(str(path), x, labels, [str(name) for name in names])
 
     return Parts(part(train, x[: len(train)]), part(test, x[len(train) :]) if test else None)
-
-
-def _class_of(name: Name) -> str:
-    return name.parts[-2] if len(name.parts) > 1 and name.parts[-2] != "/" else ""
 
 
 def _train_and_test(path: Path, names: list[Name]) -> tuple[list[Name], list[Name]]:
@@ -163,7 +159,7 @@ def _decode_to_fit(path: Path, files: Files, reading: Reading) -> Array:
     forms: Counter[Form] = Counter()
     x = None
     for at, (name, content) in enumerate(files.items()):
-        if not _class_of(name) or _is_part(_class_of(name).lower()):
+        if not name.parent.name or _is_part(name.parent.name.lower()):
             raise BadInput(f"{path}, {name}: has no class; move it into a folder named for one")
         with reading_as(f"{path}, {name}", "an image"):
             image = _open(path, name, content)

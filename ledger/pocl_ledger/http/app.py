@@ -1,5 +1,6 @@
 """What the three Flask apps share: their guards, their errors and their metrics."""
 
+import io
 import logging
 import math
 import secrets
@@ -7,7 +8,7 @@ import threading
 import time
 from collections.abc import Hashable
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import msgspec
 from cachetools import LRUCache
@@ -29,7 +30,7 @@ from pocl_ledger.errors import (
     NotFound,
     Unavailable,
 )
-from pocl_ledger.files import write_file
+from pocl_ledger.files import read_pieces, write_file
 from pocl_ledger.http import wire
 from pocl_ledger.http.addresses import is_loopback, split_address
 from pocl_ledger.http.credentials import Unproven
@@ -84,6 +85,15 @@ def create_app(name: str, listener: Listener, metrics: CollectorRegistry) -> Fla
 
 def requested_host() -> str:
     return split_address(request.headers.get("Host", ""))[0]
+
+
+def reply_with_file(file: IO[bytes]) -> Response:
+    """Stream a whole file, and close it afterwards."""
+    response = Response(read_pieces(file), mimetype="application/octet-stream")
+    response.content_length = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    response.call_on_close(file.close)
+    return response
 
 
 def reply(value: object, status: int = 200) -> Response:
