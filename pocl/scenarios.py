@@ -16,18 +16,26 @@ from pocl_learning.errors import BadInput
 _IGNORED = ("name", "description", "validation_rules", "expected_tracks")
 
 
-class _Rounds(Record, frozen=True):
+class _Noted(Record, frozen=True, kw_only=True):
+    """Free text for readers. Any other unknown key is refused, since it may be meant to act."""
+
+    description: str | None = None
+    comment: str | None = None
+    note: str | None = None
+
+
+class _Rounds(_Noted, frozen=True):
     start: Positive | None = None
     end: Positive | None = None
 
 
-class _Disagreement(Record, frozen=True):
+class _Disagreement(_Noted, frozen=True):
     type: Literal["full", "inbound", "outbound", "bidirectional"]
     target: int | str | None = None
     active_rounds: _Rounds | None = None
 
 
-class _Scenario(Record, frozen=True):
+class _Scenario(_Noted, frozen=True):
     num_clients: Annotated[int, Meta(ge=1, le=MAX_MINERS)] = 6
     disagreements: dict[str, Any] = {}
 

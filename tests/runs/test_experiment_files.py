@@ -122,9 +122,22 @@ def test_tracks_of_a_scenario(tmp_path):
     assert rounds["2"] == {"tracks": [{"members": [0, 1], "primaries": [0, 1]}], "withdrawn": [2]}
 
 
+@pytest.mark.parametrize("key", ["description", "comment", "note"])
+def test_notes_in_a_scenario_change_nothing(tmp_path, key):
+    noted = SCENARIO
+    for beside in ('"num_clients"', '"type"', '"end"'):
+        noted = noted.replace(beside, f'"{key}": "Client 2 leaves, in round 2.", {beside}')
+    (tmp_path / "noted.json").write_text(noted)
+    (tmp_path / "s.json").write_text(SCENARIO)
+    plain = pocl("tracks", tmp_path / "s.json", "--json")
+    assert pocl("tracks", tmp_path / "noted.json", "--json") == plain
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ('"target": 1', '"target": 1, "description": "Off", "enabled": false', "enabled: unknown"),
+        ('"target": 1', '"target": 1, "note": {"end": 3}', "note: expected"),
         ("outbound", "outbond", "disagreements.client_0[0]: type"),
         ('"target": 1', '"target": "client_3"', "disagreements.client_0[0]: there is no miner 3"),
         ('"active_rounds": {"end"', '"active_round": {"end"', "did you mean active_rounds?"),
