@@ -1,6 +1,7 @@
 """What only a fresh process can show."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,11 +26,24 @@ print(hashlib.sha256(blueprint.dump() + packing.dump(weights)).hexdigest())
 assert "pandas" not in sys.modules
 import pandas
 """
+FIRST_USE = """
+import os, sys
+from pocl_learning.data.sources import Reading, load_source
+
+class Watcher:
+    def find_spec(self, name, path, target=None):
+        if name in ("keras", "tensorflow", "jax"):
+            print(name, os.environ.get("TF_ENABLE_ONEDNN_OPTS"), os.environ.get("PJRT_NPROC"))
+            sys.exit()
+
+sys.meta_path.insert(0, Watcher())
+load_source("mnist", Reading(), 0)
+"""
 
 
 def python(*arguments, back_end):
     # This process's back end has set these, and the child must manage without.
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TF_", "XLA_"))}
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TF_", "XLA_", "PJRT_"))}
     return subprocess.run(
         [sys.executable, *arguments],
         cwd=HERE,
@@ -47,6 +61,27 @@ def test_a_process_is_quiet_and_its_result_does_not_depend_on_its_cores():
     assert (one.stderr, every.stderr) == ("", "")
     assert len(one.stdout.strip()) == 64
     assert one.stdout == every.stdout
+
+
+@pytest.mark.parametrize(
+    ("back_end", "expected"), [("tensorflow", "tensorflow 1 None\n"), ("jax", "jax None 1\n")]
+)
+def test_a_data_set_from_keras_sets_the_back_end_up_first(back_end, expected, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    assert python("-c", FIRST_USE, back_end=back_end).stdout == expected
+
+
+def test_only_the_back_end_imports_keras_or_its_libraries():
+    """They read their settings as they are imported, so `backend.load` must be the only way in."""
+    root = HERE.parents[1]
+    inside = root / "learning" / "pocl_learning" / "backend"
+    sources = {*root.glob("pocl/**/*.py"), *root.glob("*/pocl_*/**/*.py")}
+    assert inside / "on_jax.py" in sources
+    way_in = re.compile(
+        r"^\s*(import|from) (keras|tensorflow|jax)\b|\b(on_jax|on_tensorflow|cpu_layers)\b", re.M
+    )
+    outside = [path for path in sources if path.parent != inside]
+    assert [path for path in outside if way_in.search(path.read_text("utf-8"))] == []
 
 
 def test_the_learner_keeps_its_promises_on_jax():

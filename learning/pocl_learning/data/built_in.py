@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from pocl_learning import backend
 from pocl_learning.data.arrays import Part, Parts, array_dataset
 from pocl_learning.data.dataset import Dataset
 from pocl_learning.data.reading import Reading
@@ -40,8 +41,7 @@ def _digits() -> Parts:
 
 
 def _from_keras(name: str) -> Parts:
-    import keras
-
+    keras = backend.keras()
     try:
         train, test = getattr(keras.datasets, name.replace("-", "_")).load_data()
     except Exception as error:  # Keras reports a failed download as a bare Exception.
