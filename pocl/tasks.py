@@ -1,6 +1,6 @@
 """From what a requester writes to a task on the ledger."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
@@ -77,9 +77,14 @@ def prepare_task(
     shares: Mapping[str, float],
     *,
     own_files: bool = False,
+    columns: Sequence[str] | None = None,
 ) -> Prepared:
-    """Read the data and draft the model. `own_files` says that some miner is known to bring any."""
-    from pocl_learning import packing
+    """Read the data and draft the model. `own_files` says that some miner is known to bring any.
+
+    A table keeps its file's order of columns, unless a stored task has fixed another (`columns`)
+    or the model is an exported one, which has its own.
+    """
+    from pocl_learning import export, packing
     from pocl_learning.blueprint import draft
     from pocl_learning.data.sources import BUILT_IN, dump_records, load_source
 
@@ -95,6 +100,9 @@ def prepare_task(
     reading = _part(data, Reading)
     dataset = load_source(source, reading, file.seed)
     model = document.locate(section.model) if Path(section.model).suffix else section.model
+    if columns is None and isinstance(model, Path):
+        columns = export.column_names(model)
+    dataset = dataset.with_column_order(columns or ())
     try:
         blueprint, weights = draft(model, dataset.schema, file.seed)
     except BadInput as error:

@@ -55,6 +55,14 @@ def load(path: str | Path) -> tuple[Any, Schema]:
         raise BadInput(f"{path}: {error}") from error
 
 
+def column_names(path: Path) -> list[str]:
+    """The columns that an exported model takes, in order. No other file names any."""
+    try:
+        return [column.name for column in _read_schema(path).columns]
+    except BadInput:
+        return []
+
+
 def _read_schema(path: Path) -> Schema:
     try:
         about = keras_file.read_member(path, _MEMBER)

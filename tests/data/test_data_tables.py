@@ -85,7 +85,6 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,,\n"),
     "letter case": CLEAN.replace("ill", "ILL ", 3).replace("diagnosis", " Diagnosis"),
     "decomposed accent": CLEAN.replace("ü", unicodedata.normalize("NFD", "ü"), 1),
-    "column order": as_text(row[::-1] for row in [HEADER, *ROWS]),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "unnamed index": pd.DataFrame(ROWS, columns=HEADER).to_csv(),
 }
@@ -119,6 +118,22 @@ def test_the_table_is_found_in_a_workbook_behind_notes_and_a_title(tmp_path, cle
     table = [["Visits"], [], *([None, *row] for row in [HEADER, *ROWS])]
     path = workbook(tmp_path / "book.xlsx", notes=[["Read me"]], visits=table)
     assert_same(load_source(path, READING, 0), clean)
+
+
+@pytest.mark.parametrize("writer", ["csv", "parquet", "excel"])
+def test_a_source_keeps_its_column_order_and_other_files_match_by_name(
+    writer, tmp_path, save, clean
+):
+    path = tmp_path / f"reversed.{writer.replace('excel', 'xlsx')}"
+    getattr(pd.DataFrame(ROWS, columns=HEADER)[HEADER[::-1]], f"to_{writer}")(path, index=False)
+    dataset = load_source(path, READING, 0)
+    assert [column.name for column in dataset.schema.columns] == ["site", "income", "age"]
+    assert np.array_equal(dataset.train.x, clean.train.x[:, ::-1])
+    assert dataset.schema.offset == clean.schema.offset[::-1]
+    assert load_own(save(CLEAN), dataset.schema).x[1].tolist() == [2, 1510.75, 21]
+    assert load_inputs(save(CLEAN), dataset.schema)[1].tolist() == [2, 1510.75, 21]
+    expected = load_own(save(CLEAN), clean.schema)
+    assert dump_records(load_own(path, clean.schema)) == dump_records(expected)
 
 
 def test_two_sheets_that_both_fit_need_a_choice(tmp_path, clean):

@@ -1,11 +1,14 @@
 """What every format yields."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+import msgspec
 import numpy as np
 
+from pocl_learning.data.names import positions
 from pocl_learning.data.reading import Reading
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Array, Records
@@ -18,6 +21,19 @@ class Dataset(NamedTuple):
     schema: Schema
     train: Records
     test: Records
+
+    def with_column_order(self, names: Sequence[str]) -> "Dataset":
+        """A table with its columns in this order, if these are its columns, and otherwise as is."""
+        schema = self.schema
+        order = positions(names, [column.name for column in schema.columns]).tolist()
+        if not order or sorted(order) != list(range(len(schema.columns))):
+            return self
+        ordered = {
+            field: tuple(getattr(schema, field)[at] for at in order)
+            for field in ("columns", "low", "high", "offset", "scale")
+        }
+        train, test = (replace(r, x=r.x.take(order, axis=1)) for r in (self.train, self.test))
+        return Dataset(msgspec.structs.replace(schema, **ordered), train, test)
 
 
 class Inputs(NamedTuple):

@@ -104,10 +104,11 @@ def _fix_columns(table: Table, label: str, reading: Reading) -> list[Column]:
     ignored = {table.find(name, "correct `ignore`") for name in reading.ignore}
     categorical = {table.find(name, "correct `categorical`") for name in reading.categorical}
     columns = []
-    # Sorted, so that the order of the sample's columns changes no model.
-    for name in distinct(table.columns.keys() - ignored - {label}):
-        name = table.find(name, "")
-        cells, where = table.columns[name], f"{table.grid.where}, column {quoted(name)}"
+    # In the file's order, since a model in plain Keras knows its inputs by position alone.
+    for name, cells in table.columns.items():
+        if name == label or name in ignored:
+            continue
+        where = f"{table.grid.where}, column {quoted(name)}"
         if are_missing(table, name).all():
             raise BadInput(f"{where}: has no values; fill it, or list it under `ignore`")
         if name not in categorical and holds_numbers(table, name):
