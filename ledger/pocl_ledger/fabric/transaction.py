@@ -1,11 +1,13 @@
 """A Fabric transaction, taken out of its many envelopes."""
 
-from collections.abc import Iterator
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from fabric_protos.common import common_pb2 as common
-from fabric_protos.ledger.rwset.kvrwset.kv_rwset_pb2 import KVRWSet
+from fabric_protos.ledger.rwset.kvrwset.kv_rwset_pb2 import HashedRWSet, KVRWSet
 from fabric_protos.ledger.rwset.rwset_pb2 import TxReadWriteSet
 from fabric_protos.msp.identities_pb2 import SerializedIdentity
 from fabric_protos.peer import proposal_pb2, transaction_pb2
@@ -19,7 +21,33 @@ from pocl_chaincode.records import Outcome
 from pocl_chaincode.shim import proposer
 from pocl_ledger.fabric.checkpoint import Checkpoint
 from pocl_ledger.fabric.client import CHAINCODE
+from pocl_ledger.fabric.wire import decode
 from pocl_ledger.ledger import Entry
+
+Key = str | bytes
+"""A public key, or the hash of a private one."""
+
+Version = tuple[int, int]
+"""The block, and the place in it, of the transaction that last wrote a key."""
+
+_EMPTY_HASH = hashlib.sha256().digest()
+
+
+class Access(NamedTuple):
+    """What a transaction did to a chaincode's public keys, or to one collection of private ones."""
+
+    space: str
+    collection: str
+    reads: list[tuple[Key, Version | None]]
+    writes: dict[Key, bytes]
+    """An empty value deletes its key."""
+    unusual: set[Key]
+    """The keys that it wrote twice, or whose metadata it set."""
+    scans: bool
+
+    @property
+    def table(self) -> tuple[str, str]:
+        return self.space, self.collection
 
 
 class Transaction:
@@ -27,46 +55,77 @@ class Transaction:
 
     def __init__(self, envelope: Any) -> None:
         self.envelope = envelope
-        self.payload = common.Payload.FromString(envelope.payload)
-        self.header = common.ChannelHeader.FromString(self.payload.header.channel_header)
+        self.payload = decode(common.Payload, envelope.payload)
+        self.header = decode(common.ChannelHeader, self.payload.header.channel_header)
+
+    @cached_property
+    def sender(self) -> Any:
+        """Who signed the envelope, and a nonce."""
+        return decode(common.SignatureHeader, self.payload.header.signature_header)
+
+    @property
+    def derived_id(self) -> str:
+        return hashlib.sha256(self.sender.nonce + self.sender.creator).hexdigest()
+
+    @property
+    def id(self) -> str:
+        """What a peer files it under."""
+        return self.header.tx_id or self.derived_id
+
+    @cached_property
+    def actions(self) -> Any:
+        return decode(transaction_pb2.Transaction, self.payload.data).actions
+
+    @property
+    def proposal_header(self) -> Any:
+        """The header that the endorsers signed, whose creator need not be the envelope's."""
+        where = self.payload.header.channel_header
+        return common.Header(channel_header=where, signature_header=self.actions[0].header)
 
     @cached_property
     def action(self) -> Any:
         """The proposal, the endorsers' response to it, and their signatures."""
-        actions = transaction_pb2.Transaction.FromString(self.payload.data).actions
-        return transaction_pb2.ChaincodeActionPayload.FromString(actions[0].payload)
+        return decode(transaction_pb2.ChaincodeActionPayload, self.actions[0].payload)
 
     @cached_property
     def response(self) -> Any:
-        return ProposalResponsePayload.FromString(self.action.action.proposal_response_payload)
+        return decode(ProposalResponsePayload, self.action.action.proposal_response_payload)
 
     @cached_property
     def effect(self) -> Any:
-        return proposal_pb2.ChaincodeAction.FromString(self.response.extension)
+        return decode(proposal_pb2.ChaincodeAction, self.response.extension)
 
     @cached_property
     def event(self) -> Any:
-        return ChaincodeEvent.FromString(self.effect.events)
+        return decode(ChaincodeEvent, self.effect.events)
 
     @cached_property
-    def accesses(self) -> dict[str, Any]:
-        """What it read and wrote, for each chaincode."""
-        spaces = TxReadWriteSet.FromString(self.effect.results).ns_rwset
-        return {space.namespace: KVRWSet.FromString(space.rwset) for space in spaces}
+    def spaces(self) -> Any:
+        """What it read and wrote, still encoded, for each chaincode."""
+        return decode(TxReadWriteSet, self.effect.results).ns_rwset
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        return [access for space in self.spaces for access in _accesses(space)]
 
     @property
     def is_batch(self) -> bool:
-        """Whether it ran the contracts, unlike a change to the channel or a submitted read."""
+        """Whether it ran the contracts, unlike a change to the channel or a submitted read.
+
+        The contracts have no private keys. A write to an organisation's own is valid on that
+        organisation's word alone, whatever event comes with it.
+        """
         return bool(
             self.header.type == common.ENDORSER_TRANSACTION
             and self.event.chaincode_id == CHAINCODE
             and self.event.event_name == EVENT
+            and not any(space.collection_hashed_rwset for space in self.spaces)
         )
 
     @property
     def endorsers(self) -> tuple[str, ...]:
         endorsements = self.action.action.endorsements
-        return tuple(SerializedIdentity.FromString(each.endorser).mspid for each in endorsements)
+        return tuple(decode(SerializedIdentity, each.endorser).mspid for each in endorsements)
 
     @property
     def outcomes(self) -> tuple[Outcome, ...]:
@@ -74,10 +133,40 @@ class Transaction:
 
     def entry(self, checkpoint: Checkpoint) -> Entry:
         proposal = self.action.chaincode_proposal_payload
-        invocation = proposal_pb2.ChaincodeProposalPayload.FromString(proposal).input
-        _, *calls = ChaincodeInvocationSpec.FromString(invocation).chaincode_spec.input.args
-        batch = Batch(*proposer(self.payload.header), tuple(calls))
+        invocation = decode(proposal_pb2.ChaincodeProposalPayload, proposal).input
+        _, *calls = decode(ChaincodeInvocationSpec, invocation).chaincode_spec.input.args
+        batch = Batch(*proposer(self.proposal_header), tuple(calls))
         return Entry(str(checkpoint), batch, self.outcomes)
+
+
+def _accesses(space: Any) -> Iterator[Access]:
+    public = decode(KVRWSet, space.rwset)
+    reads = [(read.key, _version(read)) for read in public.reads]
+    writes = [(each.key, b"" if each.is_delete else each.value) for each in public.writes]
+    unusual = {each.key for each in public.metadata_writes} | _repeated(writes)
+    yield Access(space.namespace, "", reads, dict(writes), unusual, bool(public.range_queries_info))
+    collections: dict[str, Any] = defaultdict(HashedRWSet)
+    for each in space.collection_hashed_rwset:
+        collections[each.collection_name].MergeFrom(decode(HashedRWSet, each.hashed_rwset))
+    for name, private in collections.items():
+        reads = [(read.key_hash, _version(read)) for read in private.hashed_reads]
+        writes = [(each.key_hash, _value_hash(each)) for each in private.hashed_writes]
+        unusual = {each.key_hash for each in private.metadata_writes} | _repeated(writes)
+        yield Access(space.namespace, name, reads, dict(writes), unusual, scans=False)
+
+
+def _version(read: Any) -> Version | None:
+    return (read.version.block_num, read.version.tx_num) if read.HasField("version") else None
+
+
+def _value_hash(write: Any) -> bytes:
+    return b"" if write.is_delete or write.value_hash == _EMPTY_HASH else write.value_hash
+
+
+def _repeated(writes: list[tuple[Any, bytes]]) -> set[Key]:
+    if len(dict(writes)) == len(writes):
+        return set()
+    return {key for key, count in Counter(key for key, _ in writes).items() if count > 1}
 
 
 def marks(block: Any) -> Iterator[tuple[bytes, bool]]:
@@ -89,6 +178,10 @@ def marks(block: Any) -> Iterator[tuple[bytes, bool]]:
 
 def batches(block: Any) -> list[tuple[Checkpoint, Transaction]]:
     """The batches of a Fabric block that took effect."""
-    valid = (Transaction(common.Envelope.FromString(raw)) for raw, good in marks(block) if good)
+    valid = (Transaction(decode(common.Envelope, raw)) for raw, good in marks(block) if good)
+    return batches_among(block.header.number, valid)
+
+
+def batches_among(block: int, valid: Iterable[Transaction]) -> list[tuple[Checkpoint, Transaction]]:
     found = [transaction for transaction in valid if transaction.is_batch]
-    return list(zip(Checkpoint.behind_each(block.header.number, len(found)), found, strict=True))
+    return list(zip(Checkpoint.behind_each(block, len(found)), found, strict=True))
