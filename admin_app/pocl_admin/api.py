@@ -31,6 +31,7 @@ from pocl_ledger.http.app import (
     reply,
     reply_with_file,
     requested_host,
+    trust_caller,
 )
 from pocl_ledger.http.credentials import Signer
 from pocl_ledger.http.server import MAX_THREADS
@@ -87,7 +88,7 @@ class Api:
 
     def calls(self) -> Response:
         self._requests.spend(("calls", request.remote_addr))
-        calls = read_body(wire.Calls).calls
+        calls = read_body(wire.Calls, wire.MAX_VALUES).calls
         if sum(map(len, calls)) > MAX_BATCH_BYTES:
             abort(400, f"the calls of one request may have {MAX_BATCH_BYTES} bytes")
         try:
@@ -107,8 +108,10 @@ class Api:
 
     def state(self) -> Response:
         signer = self._authenticate(request.get_data())
-        query = read_body(wire.Query)
+        query = read_body(wire.Query, wire.MAX_VALUES)
         self._access.check_query(signer, query)
+        if self._access.is_known(signer):
+            trust_caller()
         values = self._ledger.read(query.keys, query.prefixes)
         return reply({key: Raw(value) for key, value in values.items()})
 
@@ -188,7 +191,9 @@ class Api:
         return signer
 
     def _insider(self) -> Member:
-        return self._access.insider(self._authenticate())
+        member = self._access.insider(self._authenticate())
+        trust_caller()
+        return member
 
     def _principal(self, governor: Member, warrant: str | None, digest: str) -> Member:
         """The member for whom another organisation's admin app asks."""

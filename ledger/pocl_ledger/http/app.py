@@ -12,7 +12,7 @@ from typing import IO, TypeVar
 
 import msgspec
 from cachetools import LRUCache
-from flask import Flask, Response, abort, request
+from flask import Flask, Request, Response, abort, request
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
@@ -21,6 +21,7 @@ from prometheus_client import (
     generate_latest,
 )
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyRequests
+from werkzeug.utils import cached_property
 
 from pocl_ledger.errors import (
     BadArtifact,
@@ -34,13 +35,16 @@ from pocl_ledger.files import read_pieces, write_file
 from pocl_ledger.http import wire
 from pocl_ledger.http.addresses import is_loopback, split_address
 from pocl_ledger.http.credentials import Unproven
-from pocl_ledger.http.server import Listener
+from pocl_ledger.http.server import CALLER, Listener
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 MIN_PASSWORD = 8
+
+_VALUE_BYTES = 64
+"""About what one value of JSON takes in memory."""
 
 _STATUSES = {
     Unproven: 401,
@@ -52,8 +56,18 @@ _STATUSES = {
 }
 
 
+class _Request(Request):
+    @cached_property
+    def stream(self) -> IO[bytes]:
+        """A route that lifts the limit on a body must know its caller before it reads any."""
+        if (self.max_content_length or 0) > wire.MAX_REQUEST_BYTES:
+            trust_caller()
+        return super().stream
+
+
 def create_app(name: str, listener: Listener, metrics: CollectorRegistry) -> Flask:
     app = Flask(name, static_folder=None)
+    app.request_class = _Request
     app.config["MAX_CONTENT_LENGTH"] = wire.MAX_REQUEST_BYTES
     ProcessCollector(registry=metrics)
     answered = Counter(
@@ -87,8 +101,15 @@ def requested_host() -> str:
     return split_address(request.headers.get("Host", ""))[0]
 
 
+def trust_caller() -> None:
+    """Free this request from the limits on strangers, once it has shown who sent it."""
+    if caller := request.environ.get(CALLER):
+        caller.trust()
+
+
 def reply_with_file(file: IO[bytes]) -> Response:
-    """Stream a whole file, and close it afterwards."""
+    """Stream a whole file to a caller that has shown who it is, and close it afterwards."""
+    trust_caller()
     response = Response(read_pieces(file), mimetype="application/octet-stream")
     response.content_length = file.seek(0, io.SEEK_END)
     file.seek(0)
@@ -100,11 +121,17 @@ def reply(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, mimetype="application/json")
 
 
-def read_body(kind: type[T]) -> T:
+def read_body(kind: type[T], max_values: float = math.inf) -> T:
     body = request.get_data()
     # A web page can post other types without asking the server first.
     if request.mimetype != "application/json":
         abort(415, "send application/json")
+    # One of these comes before each value in a list or an object.
+    values = sum(map(body.count, b",[{"))
+    if values > max_values:
+        abort(400, f"malformed request: it may hold {max_values:,} values")
+    if (caller := request.environ.get(CALLER)) and not caller.hold(values * _VALUE_BYTES):
+        raise Unavailable("this server is busy with other large requests: send again")
     try:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

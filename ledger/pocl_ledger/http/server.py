@@ -1,29 +1,45 @@
 """The WSGI server under the admin app, the miner and the aggregator."""
 
 import logging
+import resource
 import socket
 import ssl
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
-from cheroot import server, wsgi
+from cheroot import errors, server, wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 from cryptography import x509
 
 from pocl_ledger.configs import Tls
 from pocl_ledger.errors import Misconfigured
-from pocl_ledger.files import PIECE
 from pocl_ledger.http.addresses import is_loopback, split_address
+from pocl_ledger.http.callers import (
+    ALL_ADDRESSES,
+    MAX_CONNECTIONS,
+    Caller,
+    Strangers,
+    group_address,
+)
 from pocl_ledger.http.wire import MAX_REQUEST_BYTES
 
 log = logging.getLogger(__name__)
 
 MAX_THREADS = 1_024
+"""For members. Strangers have one more for each connection that they may hold."""
+MAX_HEADERS = 100
 MAX_HEADER_BYTES = 32 << 10
 IDLE_SECONDS = 15
+
+CALLER = "pocl.caller"
+"""The key of a request's `Caller` in its WSGI environment."""
+
+_OPEN_FILES = 8_192
+_UNSENT_BYTES = 128 << 10
+_DRAINED_BYTES = 64 << 10
 
 
 class Listener:
@@ -62,11 +78,12 @@ class Listener:
     @contextmanager
     def serving(self, app: Any) -> Iterator[str]:
         """Serve in the background, and yield the URL."""
+        _allow_open_files()
         instance = _Server(
             (self._host, self._port),
             app,
             numthreads=16,
-            max=MAX_THREADS,
+            max=MAX_THREADS + ALL_ADDRESSES * MAX_CONNECTIONS,
             server_name="pocl",
             request_queue_size=socket.SOMAXCONN,
             timeout=IDLE_SECONDS,
@@ -88,6 +105,14 @@ class Listener:
             instance.stop()
 
 
+def _allow_open_files() -> None:
+    """Under the usual limit of 1,024, strangers' connections would leave none for the rest."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 def _certified_names(tls: Tls) -> list[str]:
     certificate = x509.load_pem_x509_certificate(tls.certificate.read_bytes())
     names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
@@ -102,14 +127,29 @@ class _Adapter(BuiltinSSLAdapter):  # type: ignore[misc]
         return wrapped, {"wsgi.url_scheme": "https", "HTTPS": "on"}
 
 
+class _Headers(dict[bytes, bytes]):
+    def __setitem__(self, name: bytes, value: bytes) -> None:
+        # A short header takes a hundred times its size in memory.
+        if len(self) >= MAX_HEADERS:
+            raise errors.MaxSizeExceeded
+        # Given a negative length, cheroot reads without end.
+        if name == b"Content-Length" and not value.isdigit():
+            raise ValueError("Malformed Content-Length Header.")
+        super().__setitem__(name, value)
+
+
 class _Request(server.HTTPRequest):  # type: ignore[misc]
+    def read_request_headers(self) -> bool:
+        self.inheaders = _Headers()
+        return bool(super().read_request_headers())
+
     def send_headers(self) -> None:
         """Cheroot reads what is left of a refused body in one piece, however large."""
         left = getattr(self.rfile, "remaining", 0)
         if self.chunked_read or left > MAX_REQUEST_BYTES:
             self.close_connection = True
         elif left:
-            while self.rfile.read(PIECE):
+            while self.rfile.read(_DRAINED_BYTES):
                 pass
         super().send_headers()
 
@@ -117,14 +157,33 @@ class _Request(server.HTTPRequest):  # type: ignore[misc]
 class _Connection(server.HTTPConnection):  # type: ignore[misc]
     RequestHandlerClass = _Request
 
+    def __init__(self, instance: "_Server", sock: socket.socket, makefile: Any) -> None:
+        super().__init__(instance, sock, makefile)
+        self.caller = self.wfile = Caller(sock, instance.timeout, instance.strangers)
+        self.rfile.raw.readinto = self.caller.read_into
+        # The kernel would take megabytes for a slow reader, which then seems to stand still.
+        with suppress(AttributeError, OSError):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+
     def communicate(self) -> bool:
         if isinstance(self.socket, ssl.SSLSocket) and self.socket.version() is None:
             try:
-                self.socket.do_handshake()
-            except OSError as error:
-                log.debug("no TLS handshake with %s: %s", self.remote_addr, error)
+                with self.caller.waiting():
+                    self.socket.do_handshake()
+            except OSError:
                 return False
-        return bool(super().communicate())
+        keep_open = bool(super().communicate())
+        self.caller.rest()
+        return keep_open
+
+    def close(self) -> None:
+        self.server.strangers.forget(self.caller)
+        super().close()
+
+
+class _Gateway(wsgi.Gateway_10):  # type: ignore[misc]
+    def get_environ(self) -> dict[str, Any]:
+        return {**super().get_environ(), CALLER: self.req.conn.caller}
 
 
 class _Server(wsgi.Server):  # type: ignore[misc]
@@ -133,8 +192,19 @@ class _Server(wsgi.Server):  # type: ignore[misc]
     keep_alive_conn_limit = MAX_THREADS
     expiration_interval = 0.2
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.gateway = _Gateway
+        self.strangers = Strangers()
+
     def process_conn(self, conn: _Connection) -> None:
-        """Each member that waits for its turn holds a thread, so the pool grows with them."""
+        """Called for a new connection, and for each later request on it."""
+        # The apps' allowances count by this too.
+        conn.remote_addr = group_address(conn.remote_addr)
+        if not conn.caller.begin(conn.remote_addr):
+            conn.close()
+            return
+        # Each member that waits for its turn holds a thread, so the pool grows with them.
         if self.requests.idle <= self.requests.qsize + 1:
             self.requests.grow(16)
         super().process_conn(conn)

@@ -14,6 +14,8 @@ MAX_REQUEST_BYTES = 12 << 20
 """A full batch of calls, in base64."""
 MAX_KEYS = 100_000
 MAX_PREFIXES = 100
+MAX_VALUES = 2 * MAX_KEYS
+"""In the JSON of a request. A list's own limit is checked only once all of it is in memory."""
 MAX_WAIT_SECONDS = 30
 
 ORGANISATION = "Pocl-Organisation"
