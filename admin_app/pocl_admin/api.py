@@ -34,6 +34,7 @@ from pocl_ledger.http.app import (
     trust_caller,
 )
 from pocl_ledger.http.credentials import Signer
+from pocl_ledger.http.memory import return_freed_memory
 from pocl_ledger.http.server import MAX_THREADS
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ class Api:
         self._uploads = Allowance(limits.upload_bytes_per_hour, 3600, "bytes of uploads")
         # Those who wait must leave threads for those who have something to say.
         self._waiting_room = threading.BoundedSemaphore(MAX_THREADS * 3 // 4)
+        return_freed_memory()
 
     def blueprint(self) -> Blueprint:
         api = Blueprint("api", __name__)
