@@ -8,12 +8,15 @@ import msgspec
 
 from pocl.documents import Document
 from pocl_chaincode.calls import Body, Support
-from pocl_chaincode.records import Change, Outcome, Role
+from pocl_chaincode.records import Change, Motion, Outcome, Role
 from pocl_chaincode.tables import MEMBER
+from pocl_chaincode.words import Why
 from pocl_learning.errors import BadInput
+from pocl_ledger.errors import CallRefused
 from pocl_ledger.home import Home
 from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
+from pocl_ledger.voting import approval
 
 T = TypeVar("T")
 
@@ -31,7 +34,8 @@ def held_keys(home: Home, ledger: Ledger, *roles: Role) -> list[Identity]:
     members = MEMBER.rows(ledger.read([MEMBER.key(name) for name in home.names()])).values()
     found = [m.name for role in roles for m in members if m.role == role and not m.removed]
     if not found:
-        raise BadInput(f"this takes the key of a {' or '.join(roles)}, and {home.folder} has none")
+        wanted = " or ".join(f"{'an' if role[0] in 'aeiou' else 'a'} {role}" for role in roles)
+        raise BadInput(f"this takes the key of {wanted}, and {home.folder} has none")
     return [home.identity(name) for name in found]
 
 
@@ -47,16 +51,30 @@ def checked(value: T) -> T:
     )
 
 
-def support(names: Sequence[str], change: Change, *, agree: bool = True) -> None:
-    """Give governors' approvals until the change is decided, and say where it stands."""
+def approve(names: Sequence[str], change: Change, *, again: bool = False) -> None:
+    """Approve the open motion for a change, or propose it."""
+    with Home.find().connect() as ledger:
+        support = approval(ledger, checked(change), again=again)
+    _vote(names, support)
+
+
+def vote(names: Sequence[str], motion: Motion, *, agree: bool) -> None:
+    _vote(names, Support(motion.change, agree, motion.repeat))
+
+
+def _vote(names: Sequence[str], support: Support) -> None:
+    """Give governors' votes until the motion is decided, and say where it stands."""
     home = Home.find()
     with home.connect() as ledger:
         for governor in (
             map(home.identity, names) if names else held_keys(home, ledger, Role.GOVERNOR)
         ):
-            note = send(ledger, governor, Support(change, agree)).note
-            click.echo(f"{governor.name} {'approves' if agree else 'objects'}: {note}")
-            if not note.startswith("pending"):
+            (outcome,) = ledger.send([governor.sign(support)])
+            if not (outcome.accepted or outcome.code == Why.NO_CHANGE.code):
+                raise CallRefused(outcome)
+            verb = "approves" if support.agree else "objects"
+            click.echo(f"{governor.name} {verb}: {outcome.note}")
+            if outcome.code != Why.PENDING.code:
                 break
 
 

@@ -2,12 +2,15 @@
 
 import hashlib
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import IO
 
 from pocl.behaviours import find_behaviour
 from pocl.experiment import RESERVED, Experiment, MinerEntry
 from pocl.tasks import Prepared
-from pocl_chaincode.calls import AddRule, Found, SubmitTask, Transfer
+from pocl_aggregator.aggregator import Aggregator
+from pocl_chaincode.calls import AddRule, Found, Transfer
 from pocl_chaincode.encoding import MONEY, digest, encode
 from pocl_chaincode.records import Deadlines, Role, Settings
 from pocl_learning.data.segments import withhold
@@ -15,7 +18,7 @@ from pocl_learning.data.sources import Reading, load_own
 from pocl_learning.errors import BadInput
 from pocl_learning.records import Records
 from pocl_learning.shelf import Shelf
-from pocl_ledger.artifacts import Artifacts
+from pocl_ledger.artifacts import Artifacts, Receipted, sign_submission
 from pocl_ledger.identity import Identity
 from pocl_miner.drafts import Drafts
 from pocl_miner.holdings import Holdings, deal_shares
@@ -27,6 +30,25 @@ WALLETS = 4
 _UNLIMITED = 2**62
 
 
+class MemberStore(Receipted):
+    """A run's artifacts as one member sees them. The governors sign for whatever it stores."""
+
+    def __init__(self, artifacts: Artifacts, member: str, governors: list[Identity]) -> None:
+        super().__init__()
+        self._artifacts = artifacts
+        self._member = member
+        self._governors = dict(zip(ORGANISATIONS, governors, strict=True))
+
+    def open(self, digest: str) -> IO[bytes]:
+        return self._artifacts.open(digest)
+
+    def _hand_in(self, digest: str, file: IO[bytes], lasting: bool) -> dict[str, bytes]:
+        self._artifacts._keep(digest, file, lasting)
+        return {
+            name: key.sign_receipt(self._member, digest) for name, key in self._governors.items()
+        }
+
+
 @dataclass(frozen=True)
 class Part:
     """All that makes one miner, in a form that can travel to another process."""
@@ -35,11 +57,13 @@ class Part:
     identity: Identity
     records: Records
     behaviour: type[Miner]
+    governors: list[Identity]
 
     def make_miner(self, artifacts: Artifacts, shelf: Shelf) -> Miner:
         private = self.entry.data is not None and not self.entry.share_records
         holdings = Holdings(lambda *_: self.records, self.entry.segments, private)
-        return self.behaviour(self.identity, holdings, artifacts, shelf, Drafts())
+        store = MemberStore(artifacts, self.identity.name, self.governors)
+        return self.behaviour(self.identity, holdings, store, shelf, Drafts())
 
 
 class Cast:
@@ -49,7 +73,7 @@ class Cast:
         self._experiment = experiment
         self.task = prepared.task
         self.governors = [self._identity(RESERVED + name) for name in ORGANISATIONS]
-        self.aggregator = self._identity(RESERVED + "aggregator")
+        self._aggregator = self._identity(RESERVED + "aggregator")
         self._wallets = [self._identity(f"{RESERVED}wallet{n + 1}") for n in range(WALLETS)]
         shares = {}
         if any(entry.data is None for entry in experiment.miners):
@@ -69,7 +93,16 @@ class Cast:
             whole.update(part.records.y.tobytes())
         return whole.hexdigest()
 
-    def founding_calls(self) -> list[bytes]:
+    def make_aggregator(self, artifacts: Artifacts, shelf: Shelf) -> Aggregator:
+        store = MemberStore(artifacts, self._aggregator.name, self.governors)
+        return Aggregator(self._aggregator, store, shelf)
+
+    def submit_task(self, artifacts: Artifacts, contents: Iterable[bytes]) -> bytes:
+        """Store the task's artifacts, and answer with the call that queues it."""
+        store = MemberStore(artifacts, self.governors[0].name, self.governors)
+        return sign_submission(store, self.governors[0], self.task, contents)
+
+    def founding_calls(self, submission: bytes | None) -> list[bytes]:
         """The network, its task and the rules. Sending them again changes nothing."""
         section = self._experiment.file.task
         members = [
@@ -77,7 +110,7 @@ class Cast:
                 g.member(Role.GOVERNOR, o)
                 for g, o in zip(self.governors, ORGANISATIONS, strict=True)
             ),
-            self.aggregator.member(Role.AGGREGATOR),
+            self._aggregator.member(Role.AGGREGATOR),
             *(wallet.member(Role.WALLET) for wallet in self._wallets),
             *(p.identity.member(Role.MINER, None, p.entry.attributes) for p in self.parts.values()),
         ]
@@ -91,15 +124,12 @@ class Cast:
             max_pool=_UNLIMITED,
         )
         balances = {wallet.name: 1_000_000 * MONEY for wallet in self._wallets}
-        rules = (
-            (self.parts[name].identity, AddRule(rule)) for name, rule in self._experiment.rules
-        )
-        calls = [
-            (self.governors[0], Found(tuple(members), settings, balances)),
-            (self.governors[0], SubmitTask(self.task)),
-            *rules,
+        rules = self._experiment.rules
+        return [
+            self.governors[0].sign(Found(tuple(members), settings, balances), nonce=""),
+            *([submission] if submission else []),
+            *(self.parts[name].identity.sign(AddRule(rule), nonce="") for name, rule in rules),
         ]
-        return [sender.sign(body, nonce="") for sender, body in calls]  # type: ignore[arg-type]
 
     def transfer_calls(self, block: int) -> list[bytes]:
         """The same for a block each time, so a resumed run repeats none."""
@@ -132,4 +162,4 @@ class Cast:
                 withhold(records, [segment], schema)
         except BadInput as error:
             document.refuse(f"{place}.{key}", str(error))
-        return Part(entry, self._identity(entry.name), records, behaviour)
+        return Part(entry, self._identity(entry.name), records, behaviour, self.governors)

@@ -26,7 +26,7 @@ _COMMANDS = {
     "prune": "Remove the artifacts that nothing can need.",
     "network": "Start, inspect, upgrade and stop a network.",
     "serve": "Run one admin app, miner or aggregator.",
-    "task": "Submit, list and cancel tasks.",
+    "task": "Submit, list, resume and cancel tasks.",
     "round": "Start a round.",
     "rule": "Make, list and revoke exclusions.",
     "member": "Join a network, and admit or remove members.",

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
@@ -12,8 +12,9 @@ from pocl_chaincode.calls import read_call
 from pocl_chaincode.records import Contest
 from pocl_learning.shelf import Shelf
 from pocl_ledger.artifacts import Artifacts
-from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
+
+MakeAggregator = Callable[[Artifacts, Shelf], Aggregator]
 
 
 class Crew(Protocol):
@@ -27,13 +28,13 @@ class LocalCrew:
     def __init__(
         self,
         parts: Iterable[Part],
-        aggregator: Identity | None,
+        make_aggregator: MakeAggregator | None,
         artifacts: Artifacts,
         threads: int | None = None,
     ) -> None:
         shelf = Shelf(artifacts.open)
         self._miners = {part.entry.name: part.make_miner(artifacts, shelf) for part in parts}
-        self._aggregator = Aggregator(aggregator, artifacts, shelf) if aggregator else None
+        self._aggregator = make_aggregator(artifacts, shelf) if make_aggregator else None
         self._pool = ThreadPoolExecutor(threads or count_cores())
 
     def answer(self, view: RoundView, only: Container[str] | None = None) -> list[bytes]:

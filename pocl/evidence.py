@@ -12,18 +12,18 @@ def needed_by_task(task: Task) -> Iterator[tuple[str, str]]:
     yield task.weights, "the first weights"
     if task.test_set:
         yield task.test_set, "the test set"
-    if task.data and task.data.is_artifact:
-        yield task.data.source, "the data set"
+    if task.dealt_artifact:
+        yield task.dealt_artifact, "the data set"
 
 
 def needed_by_contest(contest: Contest) -> Iterator[tuple[str, str]]:
-    """What an audit must find. A disqualified miner's artifacts may never have existed."""
+    """What an audit must find. Under format 1, a disqualified miner's may never have existed."""
     if (verdict := contest.verdict) is None:
         return
     named = [(verdict.model, "the new model"), (verdict.method_state, "the method's state")]
     for name in verdict.winners:
         named.append((contest.proposals[name].weights, f"the weights of {name}"))
-        if contest.protocol != "paper":
+        if contest.terms.second_run:
             named.append((contest.proposals[name].predictions, f"the predictions of {name}"))
     for judge in contest.ballots.keys() - verdict.void_ballots:
         named.append((contest.proposals[judge].records, f"the test records of {judge}"))

@@ -12,9 +12,10 @@ from pocl.documents import Document, suggest
 from pocl.scenarios import PlacedRule, read_scenario
 from pocl.tasks import TaskFile, TaskSection
 from pocl_chaincode.encoding import Attributes, Name, Positive, Record
-from pocl_chaincode.records import MAX_MINERS, Member, Protocol, Role, Rule, Seconds
+from pocl_chaincode.records import MAX_MINERS, Member, Role, Rule, Seconds
 from pocl_chaincode.rules import check_rule
 from pocl_chaincode.state import Refused
+from pocl_chaincode.terms import Protocol
 from pocl_chaincode.tracks import find_targets
 from pocl_learning.data.segments import Segment
 

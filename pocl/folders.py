@@ -15,7 +15,8 @@ from pocl_ledger.files import write_file
 
 LedgerKind = Literal["embedded", "fabric"]
 
-FORMAT = 1
+FORMAT = 2
+"""A task of format 1 had a table's columns sorted by name."""
 
 
 class Manifest(Record, frozen=True):
@@ -37,7 +38,7 @@ class RunFolder:
         self.network = path / "fabric"
         """The throw-away network, until the run is over."""
         self.blocks = path / "fabric.blocks"
-        """The peers' own blocks, of which `ledger` is then a replay."""
+        """The peers' own blocks, of which `ledger` is then a copy."""
 
     def read_manifest(self) -> Manifest:
         try:

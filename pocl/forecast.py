@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pocl_chaincode.lineage import add_link, first_link
+from pocl_chaincode.lineage import add_link, find_next_contests, first_link
+from pocl_chaincode.phases import OPEN
+from pocl_chaincode.progress import plan_next_round
 from pocl_chaincode.records import (
     Contest,
     Directory,
@@ -12,15 +14,15 @@ from pocl_chaincode.records import (
     Member,
     Model,
     Network,
-    Phase,
     Progress,
     Role,
+    Round,
     Settings,
     StandingRule,
     Task,
     Track,
 )
-from pocl_chaincode.rounds import calculate_next_round, read_contests
+from pocl_chaincode.rounds import read_contests
 from pocl_chaincode.state import State
 from pocl_chaincode.tables import (
     DIRECTORY,
@@ -30,7 +32,6 @@ from pocl_chaincode.tables import (
     PROGRESS,
     ROUND,
     RULES,
-    SHORTCUTS,
 )
 
 if TYPE_CHECKING:
@@ -51,13 +52,9 @@ class Forecast:
 def forecast(state: State, task: Task, until: int) -> Iterator[Forecast]:
     head, progress = state.get(HEAD), state.need(PROGRESS, task.name)
     if head and head.open and head.block == progress.block:
-        for contest in read_contests(state, state.need(ROUND, head.block)).values():
-            if contest.phase not in (Phase.DONE, Phase.VOID, Phase.SKIPPED):
-                _finish(state, contest, progress.round)
+        _finish_round(state, state.need(ROUND, head.block), task)
     while progress.round < until:
-        progress, resolution, plan = calculate_next_round(state, task)
-        state.put(PROGRESS, task.name, progress)
-        state.put(SHORTCUTS, task.name, plan.shortcuts)
+        progress, resolution, plan = plan_next_round(state, task)
         trainings: dict[tuple[str, int], set[tuple[str, tuple[str, ...]]]] = {}
         for contest in plan.contests.values():
             _finish(state, contest, progress.round)
@@ -82,9 +79,19 @@ def forecast_experiment(experiment: "Experiment", rounds: int) -> Iterator[Forec
     return forecast(state, task, rounds)
 
 
-def _finish(state: State, contest: Contest, round: int) -> None:
+def _finish_round(state: State, round: Round, task: Task) -> None:
+    contests = read_contests(state, round)
+    playing = {at: contests[t.playing] for at, t in enumerate(round.tracks) if t.playing}
+    playing = {at: contest for at, contest in playing.items() if contest.phase in OPEN}
+    while playing:
+        links = {at: _finish(state, contest, round.number) for at, contest in playing.items()}
+        playing = find_next_contests(state, round, task, links)
+
+
+def _finish(state: State, contest: Contest, round: int) -> Link:
     model = Model(contest.id)
-    add_link(
-        state,
-        Link(contest.id, contest.parent, contest.track, contest.step, contest.roster, model, round),
+    link = Link(
+        contest.id, contest.parent, contest.track, contest.step, contest.roster, model, round
     )
+    add_link(state, link)
+    return link

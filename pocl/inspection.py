@@ -2,22 +2,30 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 
 import click
+import msgspec
 
-from pocl.output import print_table
+from pocl.output import print_table, printable, show_figure
 from pocl.summary import show_metrics
 from pocl_chaincode.ballots import tally
-from pocl_chaincode.money import show_money
-from pocl_chaincode.records import Contest, Round
+from pocl_chaincode.encoding import Figure
+from pocl_chaincode.records import Contest, Outcome, Round
+from pocl_chaincode.words import explain, show_money
 
 
 def show_time(milliseconds: int) -> str:
     return f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def show_figures(metrics: Mapping[str, int]) -> list[str]:
-    return [f"{name} {value:.3f}" for name, value in show_metrics(metrics).items()]
+def show_figures(metrics: Mapping[str, Figure]) -> list[str]:
+    return [f"{name} {show_figure(value)}" for name, value in show_metrics(metrics).items()]
+
+
+def describe_outcome(outcome: Outcome) -> dict[str, Any]:
+    """For JSON: the code and its values for programs, and the note for people."""
+    return msgspec.structs.asdict(outcome) | {"note": outcome.note}
 
 
 def print_round(round: Round) -> None:
@@ -47,10 +55,19 @@ def print_round(round: Round) -> None:
         click.echo(f"Withdrawn: {', '.join(round.withdrawn)}")
 
 
+def print_awaited(contest: Contest) -> None:
+    """On standard error, since it is progress and no result."""
+    names = printable(contest.waiting[:10]) + (" and more" if contest.waiting[10:] else "")
+    place = f"Step {contest.step} of track {contest.track[:8]}"
+    click.echo(
+        f"{place}: {contest.phase} awaits {names}, until {show_time(contest.deadline)}", err=True
+    )
+
+
 def print_contest(contest: Contest) -> None:
     kind = "Catch-up contest" if contest.catch_up else "Contest"
     title = f"\n{kind} {contest.id[:8]}, step {contest.step} of track {contest.track[:8]}"
-    title += f": {contest.phase}" + (f" ({contest.reason})" if contest.reason else "")
+    title += f": {contest.phase}" + (f" ({explain(contest.reason)})" if contest.reason else "")
     if contest.waiting:
         title += f", until {show_time(contest.deadline)}"
     if contest.left_out:
@@ -69,7 +86,9 @@ def print_contest(contest: Contest) -> None:
                 f"void: {void[name]}" if name in void else contest.ballots.get(name),
                 contest.roster.get(name),
             ]
-            for name in dict.fromkeys([*ranking, *contest.roster, *contest.waiting])
+            for name in dict.fromkeys(
+                [*ranking, *contest.roster, *contest.waiting, *contest.absent]
+            )
         ),
     )
 
@@ -80,4 +99,4 @@ def _status(contest: Contest, name: str) -> str:
         return f"disqualified: {verdict.disqualified[name]}"
     if verdict and name in verdict.winners:
         return "won"
-    return "awaited" if name in contest.waiting else contest.absent.get(name, "")
+    return "awaited" if name in contest.waiting else explain(contest.absent.get(name, ""))

@@ -39,3 +39,8 @@ def printable(value: object) -> str:
         return ", ".join(map(printable, value))
     text = "" if value is None else str(value)
     return text if text.isprintable() else repr(text)[1:-1]
+
+
+def show_figure(value: float) -> str:
+    """With three decimals, unless that would hide a tiny figure or spell out a huge one."""
+    return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1e9 else f"{value:.3e}"

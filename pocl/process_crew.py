@@ -15,10 +15,9 @@ from multiprocessing.connection import Connection
 import psutil
 
 from pocl.cast import Part
-from pocl.crew import LocalCrew, count_cores, find_owed, in_order
+from pocl.crew import LocalCrew, MakeAggregator, count_cores, find_owed, in_order
 from pocl_learning import backend
 from pocl_ledger.artifacts import ArtifactFolder
-from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
 from pocl_miner.miner import Miner
 
@@ -36,7 +35,7 @@ class ProcessCrew:
     """Only for a process that runs nothing but pocl, so that a new one computes the same bits."""
 
     def __init__(
-        self, parts: Sequence[Part], aggregator: Identity, artifacts: ArtifactFolder
+        self, parts: Sequence[Part], aggregator: MakeAggregator, artifacts: ArtifactFolder
     ) -> None:
         self._parts, self._artifacts = parts, artifacts
         self._local = LocalCrew(parts, aggregator, artifacts)

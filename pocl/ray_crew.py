@@ -9,12 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from pocl.cast import Part
-from pocl.crew import LocalCrew, find_owed, in_order
+from pocl.crew import LocalCrew, MakeAggregator, find_owed, in_order
 from pocl_chaincode.records import Phase
 from pocl_learning.errors import BadInput
 from pocl_ledger.artifacts import Artifacts, checked
 from pocl_ledger.errors import BadArtifact, Unavailable
-from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -29,7 +28,7 @@ class RayCrew:
     """One actor for each free CPU, each with a fixed set of miners and their data."""
 
     def __init__(
-        self, address: str, parts: Sequence[Part], aggregator: Identity, artifacts: Artifacts
+        self, address: str, parts: Sequence[Part], aggregator: MakeAggregator, artifacts: Artifacts
     ) -> None:
         self._connected = not ray.is_initialized()
         try:
@@ -86,27 +85,34 @@ class RayCrew:
                 continue
 
 
-class _Workplace(Artifacts):
-    """Runs in an actor, and is its miners' artifact store."""
+class _Workplace:
+    """Runs in an actor."""
 
     def __init__(self, parts: Sequence[Part]) -> None:
-        self._crew = LocalCrew(parts, None, self, threads=1)
-        self._offered: Mapping[str, Any] = {}
-        self._made: list[bytes] = []
+        self._store = _ObjectStore()
+        self._crew = LocalCrew(parts, None, self._store, threads=1)
 
     def answer(
         self, view: RoundView, offered: Mapping[str, Any]
     ) -> tuple[list[bytes], list[bytes]]:
-        self._offered, self._made = offered, []
-        return self._crew.answer(view), self._made
+        self._store.offered, self._store.made = offered, []
+        return self._crew.answer(view), self._store.made
+
+
+class _ObjectStore(Artifacts):
+    """An actor's artifacts: those that the run offers it, and those that its miners make."""
+
+    def __init__(self) -> None:
+        self.offered: Mapping[str, Any] = {}
+        self.made: list[bytes] = []
 
     def open(self, digest: str) -> IO[bytes]:
-        if digest not in self._offered:
+        if digest not in self.offered:
             raise BadArtifact(f"artifact {digest} is missing")
-        return checked(io.BytesIO(ray.get(self._offered[digest])), digest)
+        return checked(io.BytesIO(ray.get(self.offered[digest])), digest)
 
     def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None:
-        self._made.append(file.read())
+        self.made.append(file.read())
 
 
 def _wanted(view: RoundView) -> Iterator[str | None]:

@@ -22,13 +22,15 @@ from pocl.summary import summarise
 from pocl.tasks import prepare_task
 from pocl_admin.clock import overdue_calls, seconds_to_deadline, start_round
 from pocl_admin.report import render_report
-from pocl_chaincode.calls import call_id
+from pocl_chaincode.calls import ResumeTask, call_id
 from pocl_chaincode.records import Phase, Round
+from pocl_chaincode.tables import PROGRESS
 from pocl_learning.errors import BadInput
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import CallRefused
 from pocl_ledger.files import write_file
 from pocl_ledger.ledger import Ledger
+from pocl_ledger.pauses import explain_pause, explain_void
 from pocl_ledger.views import RoundView, RoundWatcher
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,8 @@ class Run:
     folder: Path
     summary: dict[str, Any]
     """What `summary.json` in the folder holds."""
+    paused: str | None = None
+    """Why the task stopped short of its end, if it did. Resuming the run tries again."""
 
 
 def run(
@@ -70,49 +74,59 @@ def run(
 
     shares = {miner.name: miner.share for miner in experiment.miners}
     own_files = any(miner.data and not miner.share_records for miner in experiment.miners)
-    prepared = prepare_task(file, document, "experiment", shares, own_files=own_files)
+    format = folder.read_manifest().format if resume else FORMAT
+    prepared = prepare_task(
+        file, document, "experiment", shares, own_files=own_files, as_format_1=format == 1
+    )
     cast = Cast(experiment, prepared)
-    manifest = Manifest(FORMAT, ledger, msgspec.to_builtins(file), cast.fingerprint())
+    manifest = Manifest(format, ledger, msgspec.to_builtins(file), cast.fingerprint())
     with folder.claim(manifest, resume):
-        for artifact in prepared.artifacts:
-            folder.artifacts.put(artifact, lasting=True)
+        submission = cast.submit_task(folder.artifacts, prepared.artifacts)
         del prepared
         crew = _hire(cast, folder, ray, processes)
         with closing(crew), _open_ledger(folder, ledger) as books:
-            books.require(*cast.founding_calls())
+            progress = books.get(PROGRESS, cast.task.name)
+            books.require(*cast.founding_calls(None if progress else submission))
+            if progress and progress.status == "paused":
+                books.require(cast.governors[0].sign(ResumeTask(cast.task.name)))
             seconds = _play(books, cast, crew, on_round)
         with EmbeddedLedger(folder.ledger) as books:
             sizes = {name: len(part.records) for name, part in cast.parts.items()}
             summary = summarise(books, sizes, seconds)
             write_file(folder.summary, msgspec.json.format(msgspec.json.encode(summary)))
             write_file(folder.report, render_report(books, sizes).encode(), sync=False)
-    return Run(folder.path, summary)
+            if paused := explain_pause(books, books.need(PROGRESS, cast.task.name)):
+                log.warning("The task is paused, and has not finished.")
+    return Run(folder.path, summary, paused or None)
 
 
 def _hire(cast: Cast, folder: RunFolder, ray: str | None, processes: bool) -> Crew:
     parts = list(cast.parts.values())
     if ray is None:
-        return (ProcessCrew if processes else LocalCrew)(parts, cast.aggregator, folder.artifacts)
+        return (ProcessCrew if processes else LocalCrew)(
+            parts, cast.make_aggregator, folder.artifacts
+        )
     from pocl.ray_crew import RayCrew
 
-    return RayCrew(ray, parts, cast.aggregator, folder.artifacts)
+    return RayCrew(ray, parts, cast.make_aggregator, folder.artifacts)
 
 
 @contextmanager
 def _open_ledger(folder: RunFolder, kind: LedgerKind) -> Iterator[Ledger]:
-    """A finished run on Fabric leaves the peers' blocks, and a replay that needs no peer."""
+    """A finished run on Fabric leaves the peers' blocks, and a copy that needs no peer."""
     if kind == "embedded" or folder.blocks.exists():
         with EmbeddedLedger(folder.ledger) as ledger:
             yield ledger
     else:
         from pocl_ledger.fabric.archive import save_blocks
+        from pocl_ledger.fabric.evidence import verify
         from pocl_network.throwaway import fabric_ledger
 
         with fabric_ledger(folder.network) as fabric:
             yield fabric
             with EmbeddedLedger(folder.ledger) as copy:
-                for entry in islice(fabric.walk(), int(copy.checkpoint() or 0), None):
-                    copy.append(entry.batch)
+                for taken in islice(verify(fabric.blocks()), int(copy.checkpoint() or 0), None):
+                    copy.copy(*taken)
             save_blocks(fabric.blocks(), folder.blocks)
     shutil.rmtree(folder.network, ignore_errors=True)
 
@@ -153,6 +167,8 @@ def _finish_round(ledger: Ledger, watcher: RoundWatcher, cast: Cast, crew: Crew)
                 log.info("%s by %s was refused: %s", outcome.kind, outcome.sender, outcome.note)
     assert view is not None
     for contest in view.contests:
-        if contest.phase == Phase.VOID and contest.base:
-            log.warning("A contest of round %d is void: %s", view.round.number, contest.reason)
+        if contest.phase == Phase.VOID:
+            log.warning(
+                "A contest of round %d is void: %s", view.round.number, explain_void(contest)
+            )
     return view

@@ -7,13 +7,13 @@ from pathlib import Path
 from pocl.documents import Document
 from pocl.experiment import ContestSection, ExperimentFile
 from pocl.tasks import Prepared, TaskFile, TaskSection, prepare_task
-from pocl_chaincode.calls import SubmitTask
 from pocl_chaincode.records import Task
-from pocl_chaincode.tables import DIRECTORY, TASK
+from pocl_chaincode.tables import TASK
 from pocl_learning.errors import BadInput
-from pocl_ledger.artifacts import Artifacts
+from pocl_ledger.artifacts import Artifacts, sign_submission
 from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
+from pocl_ledger.members import read_current_miners
 from pocl_miner.holdings import deal_shares
 
 
@@ -26,10 +26,8 @@ def submit_task(
     name = name.lstrip("._-")[:64] or "task"
     if ledger.get(TASK, name):
         document.refuse("name", f"there already is a task {name}: choose another with --name")
-    prepared = prepare_for_miners(document, name, ledger.need(DIRECTORY).miners)
-    for artifact in prepared.artifacts:
-        artifacts.put(artifact, lasting=True)
-    ledger.require(requester.sign(SubmitTask(prepared.task)))
+    prepared = prepare_for_miners(document, name, read_current_miners(ledger))
+    ledger.require(sign_submission(artifacts, requester, prepared.task, prepared.artifacts))
     return prepared.task
 
 

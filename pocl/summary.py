@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pocl_chaincode.encoding import BILLION, MONEY
+from pocl_chaincode.encoding import BILLION, MONEY, Figure
 from pocl_chaincode.records import Round
-from pocl_chaincode.tables import DIRECTORY, ROUND
+from pocl_chaincode.tables import DIRECTORY, PROGRESS, ROUND
 from pocl_ledger.ledger import Ledger
 
 FORMAT = 1
@@ -24,8 +24,10 @@ def summarise(
         wins.update(round.seats)
         rewards.update(round.rewards)
     tracks = {name: track for track in rounds[-1].tracks for name in track.primaries}
+    cause = ledger.need(PROGRESS, rounds[-1].task).cause
     return {
         "format": FORMAT,
+        **({"paused": cause} if cause else {}),
         "rounds": [_describe(round, order, seconds) for round in rounds],
         "miners": {
             name: {
@@ -40,7 +42,7 @@ def summarise(
     }
 
 
-def show_metrics(metrics: Mapping[str, int]) -> dict[str, float]:
+def show_metrics(metrics: Mapping[str, Figure]) -> dict[str, float]:
     return {name: value / BILLION for name, value in metrics.items()}
 
 
@@ -55,7 +57,7 @@ def _describe(
         "seconds": seconds.get(
             round.block, ((round.settled or round.opened) - round.opened) / 1000
         ),
-        "contests": len(round.contests),
+        "contests": round.contest_count,
         "transfers": round.transfers,
         "withdrawn": listed(round.withdrawn),
         "tracks": [

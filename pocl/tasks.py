@@ -1,6 +1,6 @@
 """From what a requester writes to a task on the ledger."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
@@ -9,7 +9,15 @@ import msgspec
 from msgspec import Meta
 
 from pocl.documents import Document, suggest
-from pocl_chaincode.encoding import Count, Name, Positive, Record, billionths, sha256
+from pocl_chaincode.encoding import (
+    Count,
+    Name,
+    Positive,
+    Record,
+    billionths,
+    sha256,
+    whole_billionths,
+)
 from pocl_chaincode.records import Dealing, Judging, Stopping, Task
 from pocl_learning.data.reading import Reading
 from pocl_learning.errors import BadInput
@@ -25,7 +33,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 class StoppingSection(Record, frozen=True):
     by: Literal["loss", "change"] = "loss"
-    threshold: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
+    threshold: Annotated[float, Meta(ge=0, le=1e299)] = 0.0
     patience: Positive = 3
 
 
@@ -77,15 +85,16 @@ def prepare_task(
     shares: Mapping[str, float],
     *,
     own_files: bool = False,
-    columns: Sequence[str] | None = None,
+    as_format_1: bool = False,
 ) -> Prepared:
     """Read the data and draft the model. `own_files` says that some miner is known to bring any.
 
-    A table keeps its file's order of columns, unless a stored task has fixed another (`columns`)
-    or the model is an exported one, which has its own.
+    A table keeps its file's order of columns, unless the model is an exported one, which has its
+    own. `as_format_1` gives the task that a run of that format began with, so that it can resume.
     """
     from pocl_learning import export, packing
     from pocl_learning.blueprint import draft
+    from pocl_learning.data.names import distinct
     from pocl_learning.data.sources import BUILT_IN, dump_records, load_source
 
     section, data = file.task, file.data
@@ -100,9 +109,10 @@ def prepare_task(
     reading = _part(data, Reading)
     dataset = load_source(source, reading, file.seed)
     model = document.locate(section.model) if Path(section.model).suffix else section.model
-    if columns is None and isinstance(model, Path):
-        columns = export.column_names(model)
-    dataset = dataset.with_column_order(columns or ())
+    if as_format_1:
+        dataset = dataset.with_column_order(distinct(c.name for c in dataset.schema.columns))
+    elif isinstance(model, Path):
+        dataset = dataset.with_column_order(export.column_names(model))
     try:
         blueprint, weights = draft(model, dataset.schema, file.seed)
     except BadInput as error:
@@ -120,7 +130,7 @@ def prepare_task(
         data.alpha,
         data.samples,
     )
-    stopping = section.stopping
+    stopping, figure = section.stopping, whole_billionths if as_format_1 else billionths
     task = Task(
         name=name,
         blueprint=sha256(artifacts[0]),
@@ -134,7 +144,7 @@ def prepare_task(
         method=msgspec.to_builtins(method),
         data=dealing if by_name or train_set else None,
         test_set=sha256(test_set) if test_set else None,
-        stopping=Stopping(stopping.by, billionths(stopping.threshold), stopping.patience)
+        stopping=Stopping(stopping.by, figure(stopping.threshold), stopping.patience)
         if stopping
         else None,
     )

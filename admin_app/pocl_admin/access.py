@@ -5,19 +5,21 @@ from collections.abc import Collection
 
 from cachetools import LRUCache, TTLCache
 
-from pocl_chaincode.grants import may_read
-from pocl_chaincode.records import Head, Member, Role
-from pocl_chaincode.tables import GRANT, HEAD, INCOME, MEMBER, OUTCOME, ROUND, SPENDING
+from pocl_admin.watch import Watch
+from pocl_chaincode.grants import find_needed, may_read
+from pocl_chaincode.records import Member, Role
+from pocl_chaincode.tables import GRANT, INCOME, MEMBER, OUTCOME, SPENDING
 from pocl_ledger.errors import Forbidden
 from pocl_ledger.http.credentials import Signer
 from pocl_ledger.http.wire import Query
 from pocl_ledger.ledger import Ledger
+from pocl_ledger.views import RoundView, RoundWatcher
 
 STALE_SECONDS = 1
 """How long a removal may go unnoticed."""
 
 _CACHED = 200_000
-_KEEPERS = (Role.GOVERNOR, Role.REQUESTER, Role.AGGREGATOR)
+_MAKERS = (Role.GOVERNOR, Role.REQUESTER, Role.AGGREGATOR, Role.MINER)
 
 
 def is_insider(member: Member | None) -> bool:
@@ -26,13 +28,14 @@ def is_insider(member: Member | None) -> bool:
 
 
 class Access:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, watch: Watch) -> None:
         self._ledger = ledger
+        self._watch = watch
         self._lock = threading.Lock()
         self._fresh: TTLCache[str, Member] = TTLCache(_CACHED, STALE_SECONDS)
         # A name keeps its key and its role for good.
         self._ever: LRUCache[str, Member] = LRUCache(_CACHED)
-        self._withdrawn: tuple[int, tuple[str, ...]] = 0, ()
+        self._paid: LRUCache[str, int] = LRUCache(_CACHED)
 
     def members(self, names: Collection[str], *, fresh: bool = True) -> dict[str, Member]:
         """Those that exist. Unless `fresh`, only their keys and roles are sure to be right."""
@@ -46,6 +49,17 @@ class Access:
                 self._ever.update(read)
             found |= read
         return found
+
+    def find_paid(self, names: Collection[str]) -> set[str]:
+        """The wallets that have ever had money. Anyone can open one, but not fill it."""
+        with self._lock:
+            paid = {name for name in names if name in self._paid}
+        if others := [INCOME.key(name) for name in names if name not in paid]:
+            incomes = {n: sum for n, sum in INCOME.rows(self._ledger.read(others)).items() if sum}
+            with self._lock:
+                self._paid.update(incomes)
+            paid.update(incomes)
+        return paid
 
     def is_known(self, signer: Signer) -> bool:
         """Whether it has been seen to be an insider. This never waits for the ledger."""
@@ -76,19 +90,22 @@ class Access:
                 raise Forbidden(_not_admitted(signer))
 
     def check_download(self, member: Member, digest: str) -> None:
-        values = self._ledger.read([GRANT.key(digest), HEAD.key()])
-        block = (HEAD.pick(values) or Head()).block
-        known, withdrawn = self._withdrawn
-        if block != known:
-            withdrawn = self._ledger.need(ROUND, block).withdrawn
-            self._withdrawn = block, withdrawn
-        if not may_read(member, GRANT.pick(values, digest), withdrawn):
+        def is_allowed(view: RoundView | None) -> bool:
+            if digest in find_needed(member.name, view.open_contests if view else ()):
+                return True
+            withdrawn = view.round.withdrawn if view else ()
+            return may_read(member, self._ledger.get(GRANT, digest), withdrawn)
+
+        # A member can be a moment ahead of the watch.
+        if not (
+            is_allowed(self._watch.now().view) or is_allowed(RoundWatcher(self._ledger).look())
+        ):
             raise Forbidden(f"{member.name} has no need of artifact {digest}, so may not read it")
 
-    def check_upload(self, member: Member, lasting: bool) -> None:
-        if not (member.role in _KEEPERS or (member.role == Role.MINER and not lasting)):
-            kind = "lasting artifacts" if lasting else "artifacts"
-            raise Forbidden(f"{member.name} has the role of {member.role}, which stores no {kind}")
+    def check_upload(self, member: Member | None) -> Member:
+        if member is None or member.removed or member.role not in _MAKERS:
+            raise Forbidden("only governors, requesters, aggregators and miners store artifacts")
+        return member
 
 
 def _not_admitted(signer: Signer) -> str:

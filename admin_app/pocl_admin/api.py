@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Literal, TypeVar
 
 from flask import Blueprint, Response, abort, request
@@ -18,6 +17,7 @@ from pocl_admin.relay import Relay
 from pocl_admin.store import Store
 from pocl_admin.watch import Watch
 from pocl_chaincode.calls import MAX_BATCH_BYTES
+from pocl_chaincode.functions import Query
 from pocl_chaincode.records import Member, Role
 from pocl_ledger.batcher import QueueFull
 from pocl_ledger.configs import Limits
@@ -43,6 +43,7 @@ T = TypeVar("T")
 
 PAGE_BYTES = 8 << 20
 RETRY_SECONDS = 1
+DAY = 86_400
 
 
 class Api:
@@ -58,6 +59,8 @@ class Api:
         self._limits = limits
         self._requests = Allowance(limits.requests_per_second, 1, "requests")
         self._newcomers = Allowance(limits.newcomers_per_minute, 60, "calls by outsiders")
+        self._daily = Allowance(limits.newcomers_per_day, DAY, "calls by outsiders")
+        self._all_daily = Allowance(10 * limits.newcomers_per_day, DAY, "calls by all outsiders")
         self._uploads = Allowance(limits.upload_bytes_per_hour, 3600, "bytes of uploads")
         # Those who wait must leave threads for those who have something to say.
         self._waiting_room = threading.BoundedSemaphore(MAX_THREADS * 3 // 4)
@@ -83,7 +86,8 @@ class Api:
         self._watch.now()
         kind: Literal["fabric", "embedded"]
         kind = "fabric" if hasattr(self._ledger, "blocks") else "embedded"
-        return reply(wire.Health("ok", self._door.governor.network, self._door.organisation, kind))
+        about = self._door.governor.network, self._door.organisation, kind
+        return reply(wire.Health(wire.KEYLESS if self._door.keys.lacks else "ok", *about))
 
     def openapi(self) -> Response:
         return reply(describe())
@@ -94,7 +98,7 @@ class Api:
         if sum(map(len, calls)) > MAX_BATCH_BYTES:
             abort(400, f"the calls of one request may have {MAX_BATCH_BYTES} bytes")
         try:
-            outcomes = self._relay.send(calls, partial(self._newcomers.spend, request.remote_addr))
+            outcomes = self._relay.send(calls, self._charge_outsiders)
         except QueueFull as error:
             raise TooManyRequests(str(error), retry_after=RETRY_SECONDS) from None
         statuses = {outcome.status for outcome in outcomes}
@@ -114,7 +118,10 @@ class Api:
         self._access.check_query(signer, query)
         if self._access.is_known(signer):
             trust_caller()
-        values = self._ledger.read(query.keys, query.prefixes)
+        if query.after is None:
+            values = self._ledger.read(query.keys, query.prefixes)
+        else:
+            values = self._ledger.read_page(Query(query.keys, query.prefixes, query.after))
         return reply({key: Raw(value) for key, value in values.items()})
 
     def checkpoint(self) -> Response:
@@ -164,21 +171,32 @@ class Api:
         return reply_with_file(path.open("rb", buffering=0))
 
     def upload(self, digest: str) -> Response:
-        member = self._insider()
+        sender = self._insider()
         _check_digest(digest)
-        lasting = read_query(wire.Keeping).lasting
-        self._access.check_upload(member, lasting)
+        passed_on = request.headers.get(wire.STORED_FOR)
+        member = self._access.check_upload(self._owner(sender, passed_on) if passed_on else sender)
         request.max_content_length = self._limits.artifact_bytes
         body, size = request.stream, request.content_length or 0
         # Even a tiny file takes a block of the disk.
-        self._uploads.spend(member.name, max(size, 4096))
+        self._uploads.spend((sender.name, member.name), max(size, 4096))
         try:
             self._store.receive(digest, read_pieces(body))
         except BadArtifact as error:
             abort(400, str(error))
-        holders = self._store.spread(digest) if lasting else (self._door.organisation,)
+        receipts = (self._store.sign if passed_on else self._store.spread)(digest, member.name)
         log.info("stored artifact %s of %d bytes for %s", digest[:12], size, member.name)
-        return reply(wire.Stored(holders))
+        return reply(wire.Stored(tuple(sorted(receipts)), receipts))
+
+    def _charge_outsiders(self, calls: int) -> None:
+        self._newcomers.spend(request.remote_addr, calls)
+        self._daily.spend(request.remote_addr, calls)
+        self._all_daily.spend(None, calls)
+
+    def _owner(self, governor: Member, name: str) -> Member | None:
+        """The member whose upload another organisation's admin app passes on."""
+        if governor.role != Role.GOVERNOR:
+            raise Forbidden("only an organisation's governor may pass on an upload")
+        return self._access.members([name[:64]]).get(name)
 
     def _authenticate(self, body: bytes = b"") -> Signer:
         query = request.query_string.decode("latin-1")

@@ -96,7 +96,7 @@ def describe() -> Json:
     add("GET /v1/batches", "A page of transactions, to replay", wire.Entries, query=wire.After)
     add("GET /v1/fabric-blocks", "A page of Fabric blocks", wire.FabricBlocks, query=wire.Start)
     add(f"GET {artifact}", "Fetch an artifact", bytes)
-    add(f"PUT {artifact}", "Store an artifact", wire.Stored, query=wire.Keeping, body=bytes)
+    add(f"PUT {artifact}", "Store an artifact", wire.Stored, body=bytes)
     member = {
         "type": "apiKey",
         "in": "header",
@@ -105,7 +105,7 @@ def describe() -> Json:
     }
     return {
         "openapi": "3.1.0",
-        "info": {"title": "pocl admin app", "version": "1"},
+        "info": {"title": "pocl admin app", "version": "2"},
         "paths": api.paths,
         "components": {"schemas": api.schemas, "securitySchemes": {"member": member}},
     }

@@ -9,25 +9,26 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from pocl_admin.access import Access, is_insider
-from pocl_chaincode.calls import Call, Found, Invalid, Transfer, call_id, open_call, read_call
+from pocl_chaincode.calls import Call, Found, Invalid, Recover, Transfer, open_call, read_call
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.tables import NETWORK
+from pocl_chaincode.words import Why
 from pocl_ledger.batcher import Batcher
 from pocl_ledger.errors import Unavailable
 from pocl_ledger.identity import Identity
-from pocl_ledger.ledger import Ledger
+from pocl_ledger.ledger import Ledger, turn_away
 
 log = logging.getLogger(__name__)
 
 MAX_TRANSFER_BYTES = 1 << 10
-MAX_OUTSIDER_BYTES = 64 << 10
+MAX_OUTSIDER_BYTES = 2 << 10
 """Fabric keeps every call for ever, even one that is refused."""
 
 _ANSWER_SECONDS = 25
 _SPOT_CHECKS = 16
 """If this many of a request's signatures hold, those of its transfers are left to the contracts.
 
-A forged transfer that gets past costs no more than an empty wallet's, which anyone can send.
+So a stranger's forged transfers get past only among many more that count against its limits.
 """
 
 
@@ -67,7 +68,7 @@ class Relay:
             try:
                 call = self._open(raw, trusted)
             except Invalid as error:
-                outcomes[place] = Outcome(call_id(raw), "invalid", note=str(error))
+                outcomes[place] = turn_away(raw, error)
             else:
                 (transfers if isinstance(call.body, Transfer) else others)[place] = call
 
@@ -76,11 +77,11 @@ class Relay:
             isinstance(call.body, Found) and self._is_own(call) for call in others.values()
         )
         for place in () if founding else outsiders:
-            if len(signed[place]) > MAX_OUTSIDER_BYTES:
-                note = f"an outsider's call may have {MAX_OUTSIDER_BYTES} bytes"
-                outcomes[place] = Outcome(call_id(signed[place]), "invalid", note=note)
+            if (size := len(signed[place])) > MAX_OUTSIDER_BYTES:
+                reason = Invalid(Why.CALL_TOO_LARGE, most=MAX_OUTSIDER_BYTES, size=size)
+                outcomes[place] = turn_away(signed[place], reason)
                 del others[place]
-        if count := (0 if founding else len(outsiders)) + self._count_unknown(transfers):
+        if count := (0 if founding else len(outsiders)) + self._count_unpaid(transfers):
             charge(count)
 
         first = self._outsiders if outsiders else self._rounds
@@ -102,18 +103,17 @@ class Relay:
         if not (trusted and isinstance(call.body, Transfer)):
             open_call(signed)
         if call.network != self._governor.network:
-            raise Invalid(
-                f"the call is for network {call.network}, and this is {self._governor.network}"
-            )
+            raise Invalid(Why.OTHER_NETWORK, theirs=call.network, ours=self._governor.network)
         if isinstance(call.body, Transfer) and len(signed) > MAX_TRANSFER_BYTES:
-            raise Invalid(f"a transfer may have {MAX_TRANSFER_BYTES} bytes")
+            raise Invalid(Why.CALL_TOO_LARGE, most=MAX_TRANSFER_BYTES, size=len(signed))
         # The contracts let whoever comes first found a network.
         if (
             isinstance(call.body, Found)
             and not self._is_own(call)
             and not self._ledger.get(NETWORK)
         ):
-            raise Invalid(f"only {self._governor.name} may found a network through this admin app")
+            text = f"only {self._governor.name} may found a network through this admin app"
+            raise Invalid(Why.TEXT, text=text)
         return call
 
     def _is_own(self, call: Call) -> bool:
@@ -122,10 +122,21 @@ class Relay:
     def _find_outsiders(self, calls: dict[int, Call]) -> list[int]:
         members = self._access.members({call.sender for call in calls.values()})
         keys = {name: member.key for name, member in members.items() if is_insider(member)}
-        return [place for place, call in calls.items() if keys.get(call.sender) != call.key]
+        return [
+            place
+            for place, call in calls.items()
+            if keys.get(call.sender) != call.key and not self._is_recovery(call)
+        ]
 
-    def _count_unknown(self, calls: dict[int, Call]) -> int:
-        members = self._access.members({call.sender for call in calls.values()}, fresh=False)
+    def _is_recovery(self, call: Call) -> bool:
+        """Strangers who use up the outsiders' limits must not be able to hold this call back."""
+        if not isinstance(call.body, Recover) or not (network := self._ledger.get(NETWORK)):
+            return False
+        return network.recovery.get(call.body.organisation) == call.key
+
+    def _count_unpaid(self, calls: dict[int, Call]) -> int:
+        paid = self._access.find_paid({call.sender for call in calls.values()})
+        members = self._access.members(paid, fresh=False)
         keys = {name: member.key for name, member in members.items()}
         return sum(keys.get(call.sender) != call.key for call in calls.values())
 

@@ -9,6 +9,7 @@ from pocl_admin.access import Access
 from pocl_admin.api import Api
 from pocl_admin.dashboard import Tools, create_blueprint
 from pocl_admin.door import Door
+from pocl_admin.governor import Governor
 from pocl_admin.relay import Relay
 from pocl_admin.store import Store
 from pocl_admin.timekeeper import Timekeeper
@@ -27,17 +28,18 @@ from pocl_ledger.ledger import Ledger
 def serving(config: AdminConfig, tools: Tools | None = None) -> Iterator[str]:
     """Serve in the background, and yield the URL."""
     listener = Listener(config.listen, config.tls, config.hosts)
-    governor = Identity.load(config.key)
+    identity = Identity.load(config.key)
     others = [Endpoint(url, config.ca) for url in config.others]
     config.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     password = read_password(config.password or config.folder / "password")
     metrics = CollectorRegistry()
     with ExitStack() as stack:
         ledger = stack.enter_context(_open_ledger(config))
-        store = Store(config.folder / "artifacts", config.organisation, governor, ledger, others)
-        access = Access(ledger)
-        relay = Relay(ledger, access, governor, metrics)
-        watch = Watch(ledger)
+        governor = Governor(identity, config.key.parent, config.organisation, ledger)
+        store = Store(config.folder / "artifacts", governor, ledger, others)
+        watch = Watch(ledger, governor)
+        access = Access(ledger, watch)
+        relay = Relay(ledger, access, identity, metrics)
         for part in (store, relay, watch):
             stack.enter_context(closing(part))
         door = Door(config.organisation, governor, ledger, store, password, listener.tls)

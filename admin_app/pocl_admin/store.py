@@ -10,13 +10,15 @@ from pathlib import Path
 from threading import Thread
 from typing import IO
 
+from pocl_admin.governor import Governor
+from pocl_chaincode.receipts import find_signers
+from pocl_chaincode.state import State
 from pocl_chaincode.tables import NETWORK
-from pocl_ledger.artifacts import ArtifactFolder, Artifacts, hash_file
+from pocl_ledger.artifacts import ArtifactFolder, Receipted, hash_file
 from pocl_ledger.errors import BadArtifact, LedgerError, NotFound, Unavailable
 from pocl_ledger.files import read_pieces, sync_path
 from pocl_ledger.http import wire
 from pocl_ledger.http.endpoint import Endpoint
-from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -24,22 +26,18 @@ log = logging.getLogger(__name__)
 _ONE_HOP = {wire.BETWEEN_ADMINS: "1"}
 
 
-class Store(Artifacts):
-    """As `Artifacts`, it acts for the governor."""
+class Store(Receipted):
+    """The admin app's artifact store. `open` and `put` act for its governor."""
 
     def __init__(
-        self,
-        folder: Path,
-        organisation: str,
-        governor: Identity,
-        ledger: Ledger,
-        others: Sequence[Endpoint],
+        self, folder: Path, governor: Governor, ledger: Ledger, others: Sequence[Endpoint]
     ) -> None:
+        super().__init__()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for unfinished in folder.glob(".*.part"):
             unfinished.unlink()
         self._folder = ArtifactFolder(folder)
-        self._organisation = organisation
+        self._organisation = governor.organisation
         self._governor = governor
         self._ledger = ledger
         self._others = list(others)
@@ -47,10 +45,9 @@ class Store(Artifacts):
     def open(self, digest: str) -> IO[bytes]:
         return self.find(digest).open("rb")
 
-    def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None:
+    def _hand_in(self, digest: str, file: IO[bytes], lasting: bool) -> dict[str, bytes]:
         self.receive(digest, read_pieces(file))
-        if lasting:
-            self.spread(digest)
+        return self.spread(digest, self._governor.need().name)
 
     def receive(self, digest: str, pieces: Iterable[bytes]) -> None:
         """Keep the bytes, safe from a loss of power, if they match the hash."""
@@ -90,7 +87,7 @@ class Store(Artifacts):
         doubts = []
         for other in list(self._others):
             try:
-                self.receive(digest, other.download(digest, self._governor, headers, 0))
+                self.receive(digest, other.download(digest, self._governor.need(), headers, 0))
             except (NotFound, BadArtifact):
                 lacking.add(other.organisation)
             except LedgerError as error:
@@ -106,30 +103,35 @@ class Store(Artifacts):
             )
         raise BadArtifact(f"artifact {digest} is missing")
 
-    def spread(self, digest: str) -> tuple[str, ...]:
-        """Send it to all the others, and answer with its holders once they are a majority."""
-        everyone = self._organisations()
-        holders = {self._organisation}
+    def sign(self, digest: str, member: str) -> dict[str, bytes]:
+        """This organisation's receipt, for what it has just received from a member."""
+        return {self._organisation: self._governor.need().sign_receipt(member, digest)}
+
+    def spread(self, digest: str, member: str) -> dict[str, bytes]:
+        """Send it to all the others, and answer with the receipts once a majority have signed."""
+        receipts, state = self.sign(digest, member), State(self._ledger.fetch)
         doubts: list[str] = []
-        copies = as_completed([self._copy(digest, other) for other in self._others])
-        while 2 * len(holders & everyone) <= len(everyone):
+        copies = as_completed([self._copy(digest, member, other) for other in self._others])
+        everyone = len(state.need(NETWORK).governors)
+        while 2 * len(signers := find_signers(state, member, digest, receipts)) <= everyone:
             copy = next(copies, None)
             if copy is None:
                 raise Unavailable(
-                    f"only {len(holders)} of {len(everyone)} organisations hold artifact {digest},"
+                    f"only {len(signers)} of {everyone} organisations hold artifact {digest},"
                     f" and a majority must: {_why(doubts)}"
                 )
             if error := copy.exception():
                 doubts.append(str(error))
             else:
-                holders.update(copy.result().holders[:1])
-        return tuple(sorted(holders))
+                # No organisation's answer may displace a good receipt of another's.
+                receipts = copy.result().receipts | {name: receipts[name] for name in signers}
+        return {name: receipts[name] for name in signers}
 
     def close(self) -> None:
         for other in self._others:
             other.close()
 
-    def _copy(self, digest: str, other: Endpoint) -> Future[wire.Stored]:
+    def _copy(self, digest: str, member: str, other: Endpoint) -> Future[wire.Stored]:
         """A thread of its own, not a pool's: copies to one that hangs must not hold up the rest."""
         answer: Future[wire.Stored] = Future()
 
@@ -138,8 +140,9 @@ class Store(Artifacts):
             try:
                 with path.open("rb") as file:
                     source = file if path.stat().st_size else None
+                    key, headers = self._governor.need(), {wire.STORED_FOR: member}
                     answer.set_result(
-                        other.ask(wire.Stored, "PUT", target, self._governor, upload=source)
+                        other.ask(wire.Stored, "PUT", target, key, upload=source, headers=headers)
                     )
             except Exception as error:
                 log.warning("cannot copy artifact %s to %s: %s", digest[:12], other.url, error)

@@ -6,12 +6,13 @@ import threading
 import time
 
 from pocl_admin.clock import overdue_calls, seconds_to_deadline, start_round
+from pocl_admin.governor import Governor
 from pocl_admin.watch import Sight, Watch
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.tables import DIRECTORY, NETWORK
 from pocl_ledger.errors import LedgerError, Unavailable
-from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
+from pocl_ledger.members import read_current_miners
 from pocl_ledger.views import RoundView
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class Timekeeper:
     """Every organisation runs one. When two act at once, the contracts refuse the second."""
 
     def __init__(
-        self, ledger: Ledger, watch: Watch, governor: Identity, round_every: float | None
+        self, ledger: Ledger, watch: Watch, governor: Governor, round_every: float | None
     ) -> None:
         self._ledger = ledger
         self._watch = watch
@@ -82,19 +83,18 @@ class Timekeeper:
 
     def _act(self, sight: Sight) -> list[Outcome]:
         if sight.head.open and sight.view:
-            calls = overdue_calls(sight.view, self._governor)
+            calls = overdue_calls(sight.view, self._governor.need())
             log.info("closes %d overdue phase(s) of round %d", len(calls), sight.view.round.number)
             return self._ledger.send(calls)
-        return [start_round(self._ledger, self._governor)[1]]
+        return [start_round(self._ledger, self._governor.need())[1]]
 
     def _is_staffed(self) -> bool:
-        """Without a miner and an aggregator, a task would only use up its rounds."""
-        directory = self._ledger.need(DIRECTORY)
-        return bool(directory.miners and directory.aggregators)
+        """Without a miner and an aggregator, the contracts would refuse each try."""
+        return bool(self._ledger.need(DIRECTORY).aggregators and read_current_miners(self._ledger))
 
     def _stagger(self) -> float:
-        governors = sorted(self._ledger.need(NETWORK).governors.values())
-        return STAGGER_SECONDS * sum(name < self._governor.name for name in governors)
+        organisations = self._ledger.need(NETWORK).governors
+        return STAGGER_SECONDS * sum(name < self._governor.organisation for name in organisations)
 
     def _changes(self, sight: Sight, seconds: float) -> bool:
         return self._watch.wait(lambda now: now is not sight, seconds) is not sight

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pocl_admin.governor import Governor
 from pocl_chaincode.encoding import digest
 from pocl_chaincode.records import Head
 from pocl_chaincode.tables import HEAD
@@ -32,9 +33,10 @@ class Sight:
 class Watch:
     """Transfers change nothing that it looks at, so they wake nobody."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, governor: Governor) -> None:
         self.closed = threading.Event()
         self._ledger = ledger
+        self._governor = governor
         self._watcher = RoundWatcher(ledger)
         self._sight: Sight | None = None
         self._trouble: str | None = None
@@ -61,12 +63,15 @@ class Watch:
         while not self.closed.is_set():
             try:
                 checkpoint = self._ledger.checkpoint()
+                self._governor.follow()
                 self._look()
                 while not self.closed.is_set():
                     if events := self._ledger.events(checkpoint, _POLL_SECONDS):
                         checkpoint = events[-1].checkpoint
-                    outcomes = (outcome for event in events for outcome in event.outcomes)
-                    if any(each.kind != "transfer" and each.accepted for each in outcomes):
+                    kinds = {o.kind for event in events for o in event.outcomes if o.accepted}
+                    if self._governor.lacks or kinds & {"support", "recover"}:
+                        self._governor.follow()
+                    if kinds - {"transfer"}:
                         self._look()
             except Exception as error:
                 if self.closed.is_set():

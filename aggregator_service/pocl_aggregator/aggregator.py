@@ -1,14 +1,15 @@
 """The aggregator: it checks the candidates down the ranking, and combines the winners."""
 
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
 
 from pocl_chaincode.ballots import calculate_dilution, committee, count_seats, tally
-from pocl_chaincode.calls import Report
-from pocl_chaincode.encoding import billionths
+from pocl_chaincode.calls import Body, Decline, Report
+from pocl_chaincode.encoding import Figure, billionths, whole_billionths
 from pocl_chaincode.records import Contest, Task, Verdict
 from pocl_learning import packing, scores
 from pocl_learning.clipping import contribution, distance
@@ -23,6 +24,8 @@ from pocl_ledger.artifacts import Artifacts
 from pocl_ledger.errors import BadArtifact
 from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
+
+log = logging.getLogger(__name__)
 
 TOLERANCE = 0.001
 """How far a second run may be off: in log-probability, or in the target's standard deviations.
@@ -41,18 +44,31 @@ class Aggregator:
     def answer(self, view: RoundView, contests: Sequence[Contest]) -> list[bytes]:
         """The reports that these contests await. Raises `Unavailable` if it must be tried again."""
         self._shelf.turn_to(view.round.block)
-        reports = (
-            Report(view.round.block, contest.id, self.reach_verdict(view.task, contest))
-            for contest in contests
-        )
-        return [self.identity.sign(report, nonce="") for report in reports]
+        bodies = (self._respond(view, contest) for contest in contests)
+        return [self.identity.sign(body, "", self._artifacts.receipts(body)) for body in bodies]
+
+    def _respond(self, view: RoundView, contest: Contest) -> Body:
+        """It declines what it cannot examine, so that nobody waits for its deadline."""
+        try:
+            return Report(view.round.block, contest.id, self.reach_verdict(view.task, contest))
+        except (BadArtifact, BadInput) as error:
+            log.warning("%s declines a contest: %s", self.name, error)
+            return Decline(view.round.block, contest.id, str(error)[:300])
 
     def reach_verdict(self, task: Task, contest: Contest) -> Verdict:
         return Examination(task, contest, self._shelf).conclude(self._artifacts)
 
 
+class Unsupported(BadInput):
+    """A task asks for a method or a way of training that this pocl does not have."""
+
+
 class Examination:
-    """One contest's aggregation. It follows from the ledger and the artifacts alone."""
+    """One contest's aggregation. It follows from the ledger and the artifacts alone.
+
+    A majority of organisations have signed for each artifact, so one that is missing is no fault of
+    its miner's. That raises `BadArtifact`, and disqualifies nobody.
+    """
 
     def __init__(self, task: Task, contest: Contest, shelf: Shelf) -> None:
         assert contest.base is not None
@@ -62,7 +78,11 @@ class Examination:
         self._base = contest.base
         self._before = shelf.tensors(contest.base.weights)
         self._schema = shelf.blueprint(task.blueprint).schema
-        self._training = msgspec.convert(task.training, Training)
+        try:
+            self._training = msgspec.convert(task.training, Training)
+            self._method = msgspec.convert(task.method, Method)
+        except (msgspec.ValidationError, BadInput) as error:
+            raise Unsupported(f"this pocl cannot run task {task.name}: {error}") from None
         self._papers: dict[str, Array] = {}
         self._void: dict[str, str] = {}
         self._disqualified: dict[str, str] = {}
@@ -80,7 +100,7 @@ class Examination:
         del first
         state = self._base.method_state
         model, new_state = combine(
-            msgspec.convert(self._task.method, Method),
+            self._method,
             self._before,
             self._shelf.tensors(state) if state else None,
             everyone,
@@ -105,7 +125,7 @@ class Examination:
                     self._papers[judge] = self._shelf.test_records(
                         records, self._schema, self._task.test_records
                     )
-                except (BadArtifact, BadInput) as error:
+                except BadInput as error:
                     self._void[judge] = str(error)[:300]
 
     def _winners(self) -> Iterator[Weights]:
@@ -115,10 +135,10 @@ class Examination:
                 return
             try:
                 weights = self._check_candidate(name)
-            except (BadArtifact, BadInput) as error:
+            except BadInput as error:
                 self._disqualified[name] = str(error)[:300]
                 continue
-            self._contributions[name] = billionths(contribution(weights, self._before))
+            self._contributions[name] = whole_billionths(contribution(weights, self._before))
             yield weights
             del weights
 
@@ -127,7 +147,7 @@ class Examination:
         assert proposal.weights is not None
         entry = proposal.weights, self._base.weights, proposal.norms, contest.bounds
         weights = self._shelf.candidate(*entry)
-        if proposal.predictions and contest.protocol != "paper":
+        if proposal.predictions and contest.terms.second_run:
             claimed = self._shelf.tensors(proposal.predictions)
             # A judge that got no predictions has already ranked this candidate last.
             judges = (j for j in committee(contest, name) if j in self._papers and j in claimed)
@@ -139,7 +159,7 @@ class Examination:
                     raise BadInput(f"its weights do not give the predictions it sent to {judge}")
         return weights
 
-    def _measure(self, model: Weights) -> dict[str, int]:
+    def _measure(self, model: Weights) -> dict[str, Figure]:
         if self._task.test_set is None:
             return {}
         test = self._shelf.records(self._task.test_set, self._schema)

@@ -43,6 +43,7 @@ def survey(watch: Stopwatch, size: inputs.Size) -> None:
         commands.start_network(watch, size)
         commands.on_network(watch, size)
         missed = routes.time_all(watch, size)
+        commands.pause_task(watch)
         commands.restart_network(watch)
     finally:
         watch.pocl("network reset", "--yes")

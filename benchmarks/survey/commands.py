@@ -12,6 +12,7 @@ from stopwatch import POCL, Stopwatch, pocl
 
 from pocl.cli import main
 from pocl_chaincode.calls import AddRule, Apply, SubmitTask, Transfer
+from pocl_chaincode.receipts import find_artifacts
 from pocl_chaincode.records import Role, Rule
 from pocl_chaincode.tables import TASK
 from pocl_ledger.home import Home
@@ -45,10 +46,14 @@ def start_network(watch: Stopwatch, size: Size) -> None:
     home = Home.find()
     with home.connect() as ledger:
         task, requester = ledger.need(TASK, "long"), home.identity("requester")
+        with home.connect(requester) as own:
+            for artifact in find_artifacts(SubmitTask(task)):
+                own.artifacts.put(own.artifacts.get(artifact))
+            receipts = own.artifacts.receipts(SubmitTask(task))
         for number in range(size.clutter):
             rule = Rule("inbound", ("m2",), from_round=300 + number, task="long")
             ledger.require(
-                requester.sign(SubmitTask(replace(task, name=f"queued{number}"))),
+                requester.sign(SubmitTask(replace(task, name=f"queued{number}")), None, receipts),
                 home.identity("m1").sign(AddRule(rule)),
                 Identity(home.network, f"applicant{number}").sign(Apply(Role.AUDITOR)),
             )
@@ -76,11 +81,15 @@ def on_network(watch: Stopwatch, size: Size) -> None:
         "prune --store", Layout.in_home(Home.default_folder()).node("org1-admin") / "data/artifacts"
     )
     watch.pocl("rule revoke", json.loads(watch.pocl("rule add m3 inbound m4 --json"))["id"])
-    for verb, seats in (("approve", 2), ("reject", 4)):
+    key = pocl("member key direct").strip()
+    watch.pocl("member admit direct --role auditor --key", key)
+    watch.pocl("member recovery-key org2 -o org2.key")
+    watch.pocl("member hand-over org2-governor")
+    for verb, seats in (("approve", 2), ("reject", 4), ("withdraw", 5)):
         pocl(f"settings set winners={seats} --as org1-governor")
         motions = json.loads(pocl("settings motions --json"))
         (motion,) = (key for key, each in motions.items() if "winners" in str(each["change"]))
-        watch.pocl(f"settings {verb}", motion, "--as", "org2-governor")
+        watch.pocl(f"settings {verb}", motion, *["--as", "org2-governor"] * (verb != "withdraw"))
 
 
 def restart_network(watch: Stopwatch) -> None:
@@ -97,6 +106,19 @@ def restart_network(watch: Stopwatch) -> None:
     with watch.timing("pocl network up, again"):
         pocl("network up")
     watch.pocl("network upgrade")
+    watch.pocl("member recover heir org2.key")
+
+
+def pause_task(watch: Stopwatch) -> None:
+    """No miner has data for this task, so three rounds pause it."""
+    for task in json.loads(pocl("task list --json")):
+        if task["status"] in ("queued", "running"):
+            pocl("task cancel", task["name"])
+    Path("void.yaml").write_text("data: {source: table.csv, label: outcome}\n")
+    pocl("task submit void.yaml")
+    for _ in range(3):
+        subprocess.run([POCL, "round", "start", "--wait"], capture_output=True)
+    watch.pocl("task resume void")
 
 
 def find_untimed(watch: Stopwatch) -> list[str]:

@@ -14,9 +14,10 @@ from stopwatch import Stopwatch, pocl
 
 from pocl_chaincode.calls import Transfer, call_id
 from pocl_chaincode.encoding import encode, sha256
-from pocl_chaincode.tables import INCOME, MOTIONS, OUTCOME
+from pocl_chaincode.tables import INCOME, OUTCOME
 from pocl_ledger.home import Home
 from pocl_ledger.http import credentials, wire
+from pocl_ledger.members import read_motions
 from pocl_network.layout import Layout
 
 TESTS = Path(__file__).resolve().parents[2] / "tests"
@@ -101,7 +102,7 @@ def _time_api(admin: Caller, home: Home, size: Size) -> None:
             admin.ask("POST", "/v1/state", f"/v1/state, {label}", reader, data=encode(query))
         data = secrets.token_bytes(size.artifact)
         target = f"/v1/artifacts/{sha256(data)}"
-        admin.ask("PUT", f"{target}?lasting=true", "/v1/artifacts/HASH", reader, data=data)
+        admin.ask("PUT", target, "/v1/artifacts/HASH", reader, data=data)
         admin.ask("GET", target, "/v1/artifacts/HASH", reader)
     for route in ("checkpoint", "events", "turn", "batches", "fabric-blocks"):
         admin.get(f"/v1/{route}", key=reader)
@@ -132,7 +133,9 @@ def _time_dashboard(admin: Caller, home: Home, ledger) -> None:
         post("/new-task", form, files={"data.source.file": table})
     post("/cancel-task", {"name": "upload"})
     post("/governance/propose", {"kind": "setting", "name": "winners", "value": "1"})
-    post("/governance/vote", {"motion": next(iter(ledger.need(MOTIONS))), "agree": "no"})
+    post("/governance/vote", {"motion": next(iter(read_motions(ledger))), "agree": "no"})
+    post("/governance/withdraw", {"motion": next(reversed(read_motions(ledger)))})
+    post("/resume-task", {"name": "upload"})
     post("/rounds", {})
     pocl("round start --wait")
     post("/logout", {})

@@ -11,9 +11,6 @@ COMMITTEE = 10
 QUORUM = 3
 """With fewer candidates a ballot can tell nobody apart, so all win, unjudged and unpaid."""
 
-MOST_DILUTION = 5
-"""In a thinner step, candidates would differ by little more than two machines' rounding."""
-
 
 def draw_lot(seed: int, step: int, miners: Iterable[str]) -> tuple[str, ...]:
     """An order that depends on no one's timing or data, nor on who else is in the draw."""
@@ -46,6 +43,12 @@ def is_judged(contest: Contest) -> bool:
     return len(contest.candidates) >= QUORUM
 
 
+def is_deserted(contest: Contest) -> bool:
+    """Whether more than half of those who take part are absent, so that few could set the model."""
+    taking_part = contest.roster.keys() - {*contest.sitting_out, *contest.removed}
+    return 2 * len(taking_part & contest.absent.keys()) > len(taking_part)
+
+
 def count_seats(contest: Contest) -> int:
     return contest.seats if is_judged(contest) else QUORUM
 
@@ -56,13 +59,11 @@ def calculate_dilution(contest: Contest) -> int:
     A whole update from skewed data fits other miners' records worse than no update does, so
     judging that would seat free riders.
     """
-    if contest.protocol == "paper":
-        return 1
-    return min(contest.seats, len(contest.candidates), MOST_DILUTION)
+    return min(contest.seats, len(contest.candidates), contest.terms.most_dilution)
 
 
 def tie_order(contest: Contest) -> tuple[str, ...]:
-    return (contest.protocol == "paper" and contest.prediction_order) or contest.candidates
+    return (contest.terms.ties == "arrival" and contest.prediction_order) or contest.candidates
 
 
 def tally(contest: Contest, void: Collection[str] = ()) -> list[str]:
@@ -78,7 +79,8 @@ def tally(contest: Contest, void: Collection[str] = ()) -> list[str]:
             for place, candidate in enumerate(reversed(ballot)):
                 points[candidate] += place * (_WHOLE // (len(ballot) - 1))
                 votes[candidate] += 1
-    standing = [name for name in tie_order(contest) if is_standing(contest, name)]
+    left = (name for name in tie_order(contest) if name not in contest.removed)
+    standing = [name for name in left if is_standing(contest, name)]
     return sorted(
         standing, key=lambda name: -(points[name] // votes[name] if votes[name] else _WHOLE // 2)
     )

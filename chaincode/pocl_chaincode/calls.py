@@ -11,7 +11,6 @@ from nacl.bindings import crypto_sign_open
 from nacl.exceptions import BadSignatureError
 
 from pocl_chaincode.encoding import (
-    FORMAT,
     Attributes,
     Count,
     Figure,
@@ -36,23 +35,28 @@ from pocl_chaincode.records import (
     Task,
     Verdict,
 )
+from pocl_chaincode.words import Reason, Why
 
 SIGNATURE = 64
 MAX_CALL_BYTES = 4 << 20
 MAX_BATCH_CALLS = 2_000
 MAX_BATCH_BYTES = 8 << 20
 
+Receipts = dict[Hash, dict[Name, bytes]]
+"""For each artifact, the signature of each organisation that holds it."""
 
-class Invalid(Exception):
+
+class Invalid(Reason):
     """The bytes are not a well-signed call, so the ledger keeps no trace of them."""
 
 
-class Found(Record, frozen=True, tag="found"):
+class Found(Record, frozen=True, tag="found", omit_defaults=True):
     """The first call of a network, signed by one of its governors."""
 
     members: tuple[Member, ...]
     settings: Settings = Settings()
     balances: dict[Name, Count] = {}
+    recovery: dict[Name, Key] = {}
 
 
 class OpenWallet(Record, frozen=True, tag="open-wallet"):
@@ -73,8 +77,23 @@ class Apply(Record, frozen=True, tag="apply"):
 
 
 class Support(Record, frozen=True, tag="support"):
+    """Vote on a motion. The first vote for a change that has none proposes it."""
+
     change: Change
     agree: bool = True
+    repeat: Count = 0
+    """Which of the change's motions is meant, so that a late vote cannot open the next."""
+
+
+class Withdraw(Record, frozen=True, tag="withdraw"):
+    motion: Name
+
+
+class Recover(Record, frozen=True, tag="recover"):
+    """Make the sender's name an organisation's governor. Its recovery key signs this."""
+
+    organisation: Name
+    key: Key
 
 
 class SubmitTask(Record, frozen=True, tag="submit-task"):
@@ -82,6 +101,10 @@ class SubmitTask(Record, frozen=True, tag="submit-task"):
 
 
 class CancelTask(Record, frozen=True, tag="cancel-task"):
+    name: Name
+
+
+class ResumeTask(Record, frozen=True, tag="resume-task"):
     name: Name
 
 
@@ -131,6 +154,8 @@ class Vote(ContestCall, frozen=True, tag="vote"):
 
 class Decline(ContestCall, frozen=True, tag="decline"):
     reason: Text = ""
+    sits_out: bool = False
+    """The miner has no data that the task can use, and so is not one of those who take part."""
 
 
 class Report(ContestCall, frozen=True, tag="report"):
@@ -147,8 +172,11 @@ Body = (
     | Transfer
     | Apply
     | Support
+    | Withdraw
+    | Recover
     | SubmitTask
     | CancelTask
+    | ResumeTask
     | AddRule
     | RevokeRule
     | StartRound
@@ -162,13 +190,16 @@ Body = (
 )
 
 
-class Call(Record, frozen=True):
+class Call(Record, frozen=True, omit_defaults=True):
+    """Its format has a version of its own, so a call that was signed and saved keeps its id."""
+
     network: Name
     sender: Name
     key: Key
     nonce: Annotated[str, Meta(max_length=64)]
     body: Body
-    format: Literal[1] = FORMAT  # type: ignore[assignment]
+    format: Literal[1]
+    receipts: Receipts = {}
 
     @property
     def kind(self) -> str:
@@ -196,11 +227,11 @@ def call_id(signed: bytes) -> str:
 def read_call(signed: bytes) -> Call:
     """Decode a call without checking its signature."""
     if len(signed) > MAX_CALL_BYTES:
-        raise Invalid(f"a call may have {MAX_CALL_BYTES} bytes, and this one has {len(signed)}")
+        raise Invalid(Why.CALL_TOO_LARGE, most=MAX_CALL_BYTES, size=len(signed))
     try:
         return _decode(signed[SIGNATURE:])
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Invalid(f"malformed call: {str(error)[:300]}") from None
+        raise Invalid(Why.MALFORMED) from error
 
 
 def open_call(signed: bytes) -> Call:
@@ -209,7 +240,7 @@ def open_call(signed: bytes) -> Call:
     try:
         crypto_sign_open(signed, bytes.fromhex(call.key))
     except BadSignatureError:
-        raise Invalid("bad signature: the call was not signed by the key that it names") from None
+        raise Invalid(Why.BAD_SIGNATURE) from None
     return call
 
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pocl_chaincode.ballots import count_seats, is_judged, slate, tally
+from pocl_chaincode.ballots import count_seats, slate, tally
 from pocl_chaincode.calls import (
     ClosePhase,
     ContestCall,
@@ -14,19 +14,19 @@ from pocl_chaincode.calls import (
     Vote,
     commitment,
 )
-from pocl_chaincode.grants import share
 from pocl_chaincode.phases import OPEN, find_majority
 from pocl_chaincode.records import Contest, Member, Phase, Proposal, Round, Task, Verdict
 from pocl_chaincode.rounds import advance_round
 from pocl_chaincode.state import Busy, Refused, State
-from pocl_chaincode.tables import CONTEST, ROUND, TASK, contest_row
+from pocl_chaincode.tables import CONTEST, LINK, ROUND, TASK, contest_row
+from pocl_chaincode.words import Why
 
 
 def propose(state: State, sender: Member, call: Propose) -> None:
     """Commit a miner to its weights and test records, and to the size of its update."""
     round, task, contest = _awaiting(state, sender, call, Phase.PROPOSE)
     if len(call.norms) != len(task.sizes):
-        raise Refused(f"the model has {len(task.sizes)} tensors, not {len(call.norms)}")
+        raise Refused(Why.WRONG_TENSORS, tensors=len(task.sizes), norms=len(call.norms))
     proposal = Proposal(
         call.commitment, call.norms, call.validation_loss, contribution=call.contribution
     )
@@ -38,11 +38,9 @@ def reveal(state: State, sender: Member, call: Reveal) -> None:
     round, task, contest = _awaiting(state, sender, call, Phase.REVEAL)
     proposal = contest.proposals[sender.name]
     if commitment(sender.name, contest.id, call.weights, call.records) != proposal.commitment:
-        raise Refused(f"these are not the artifacts that {sender.name} committed to")
+        raise Refused(Why.NOT_COMMITTED, name=sender.name)
     if (call.records is not None) != (task.judging == "records"):
-        raise Refused(f"test records go with judging by records; this task's is by {task.judging}")
-    share(state, call.weights, sender.name)
-    share(state, call.records, sender.name)
+        raise Refused(Why.WRONG_RECORDS, judging=task.judging)
     proposal = replace(proposal, weights=call.weights, records=call.records)
     _answer(state, round, sender, _with_proposal(contest, sender, proposal))
 
@@ -50,7 +48,6 @@ def reveal(state: State, sender: Member, call: Reveal) -> None:
 def predict(state: State, sender: Member, call: Predict) -> None:
     """Record a candidate's predictions on its judges' test records."""
     round, _, contest = _awaiting(state, sender, call, Phase.PREDICT)
-    share(state, call.predictions, sender.name)
     proposal = replace(contest.proposals[sender.name], predictions=call.predictions)
     contest = replace(contest, prediction_order=(*contest.prediction_order, sender.name))
     _answer(state, round, sender, _with_proposal(contest, sender, proposal))
@@ -61,17 +58,25 @@ def cast_vote(state: State, sender: Member, call: Vote) -> None:
     round, _, contest = _awaiting(state, sender, call, Phase.VOTE)
     given = sorted(slate(contest, sender.name))
     if sorted(call.ranking) != given:
-        raise Refused(f"malformed ballot: it must list {', '.join(given)}, once each")
+        raise Refused(Why.BAD_BALLOT, candidates=tuple(given))
     ballots = {**contest.ballots, sender.name: call.ranking}
     _answer(state, round, sender, replace(contest, ballots=ballots))
 
 
 def decline(state: State, sender: Member, call: Decline) -> None:
     """Step out of a contest, so that nobody waits."""
-    phases = (Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT, Phase.VOTE)
-    round, _, contest = _awaiting(state, sender, call, *phases)
-    absent = {**contest.absent, sender.name: call.reason or "declined"}
-    _answer(state, round, sender, replace(contest, absent=absent))
+    round, _, contest = _awaiting(state, sender, call, *OPEN)
+    absent = {**contest.absent, sender.name: call.reason or Why.DECLINED.code}
+    contest = replace(contest, absent=absent)
+    if contest.phase == Phase.AGGREGATE:
+        if 2 * len(absent.keys() & contest.aggregators) >= len(contest.aggregators):
+            contest = replace(contest, waiting=())
+    elif call.sits_out and contest.phase == Phase.PROPOSE:
+        # Whoever trained the step before does take part, whatever has become of its data.
+        parent = state.need(LINK, contest.parent)
+        if sender.name not in parent.roster or sender.name in parent.absent:
+            contest = replace(contest, sitting_out=(*contest.sitting_out, sender.name))
+    _answer(state, round, sender, contest)
 
 
 def report(state: State, sender: Member, call: Report) -> None:
@@ -88,8 +93,9 @@ def close_overdue(state: State, sender: Member, call: ClosePhase) -> None:
     """Go on without those who missed the deadline."""
     round, _, contest = _find(state, call, call.phase)
     if state.time < contest.deadline:
-        raise Busy(f"the {contest.phase} phase has {(contest.deadline - state.time) / 1000} s left")
-    late = dict.fromkeys(contest.waiting, f"missed the {contest.phase} deadline")
+        seconds = (contest.deadline - state.time) / 1000
+        raise Busy(Why.NOT_OVERDUE, phase=contest.phase.value, seconds=seconds)
+    late = dict.fromkeys(contest.waiting, Why[f"MISSED_{contest.phase.name}"].code)
     contest = replace(contest, absent=contest.absent | late, waiting=())
     _answer(state, round, sender, contest)
 
@@ -97,27 +103,26 @@ def close_overdue(state: State, sender: Member, call: ClosePhase) -> None:
 def check_verdict(contest: Contest, verdict: Verdict) -> None:
     """The winners must be the top of the tally, less those disqualified on the way down."""
     if not set(verdict.void_ballots) <= set(contest.ballots):
-        raise Refused("the verdict voids a ballot that was not cast")
+        raise Refused(Why.UNCAST_BALLOT)
     ranking = tally(contest, verdict.void_ballots)
     winners = [name for name in ranking if name not in verdict.disqualified][: count_seats(contest)]
     if list(verdict.winners) != winners:
-        source = "ballots" if is_judged(contest) else "proposals"
-        raise Refused(f"by the {source}, the winners are {', '.join(winners[:20]) or 'nobody'}")
+        raise Refused(Why.WRONG_WINNERS, winners=tuple(winners[:20]))
     examined = ranking[: len(winners) + len(verdict.disqualified)]
     if len(examined) != len(winners) + len(verdict.disqualified) or (
         examined and len(winners) == count_seats(contest) and examined[-1] != winners[-1]
     ):
-        raise Refused("the verdict disqualifies a miner that was not in line for a seat")
+        raise Refused(Why.NOT_IN_LINE)
     if len(verdict.contributions) != len(winners) or (verdict.model is None) == bool(winners):
-        raise Refused("a verdict with winners has a model, and one contribution for each")
+        raise Refused(Why.INCOMPLETE_VERDICT)
 
 
 def _find(state: State, call: ContestCall, *phases: Phase) -> tuple[Round, Task, Contest]:
     contest = state.get(CONTEST, contest_row(call.block, call.contest))
     if contest is None:
-        raise Refused(f"block {call.block} has no contest {call.contest[:12]}")
+        raise Refused(Why.NO_CONTEST, block=call.block, contest=call.contest[:12])
     if contest.phase not in OPEN or contest.phase not in phases:
-        raise Refused(f"wrong phase: the contest is at {contest.phase}, not {' or '.join(phases)}")
+        raise Refused(Why.WRONG_PHASE, phase=contest.phase.value, phases=tuple(map(str, phases)))
     round = state.need(ROUND, call.block)
     return round, state.need(TASK, round.task), contest
 
@@ -127,10 +132,7 @@ def _awaiting(
 ) -> tuple[Round, Task, Contest]:
     round, task, contest = _find(state, call, *phases)
     if sender.name not in contest.waiting:
-        raise Refused(
-            f"the {contest.phase} phase does not wait for {sender.name}:"
-            " it has answered already, or has no part in it"
-        )
+        raise Refused(Why.NOT_AWAITED, phase=contest.phase.value, name=sender.name)
     return round, task, contest
 
 

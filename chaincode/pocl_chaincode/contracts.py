@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from pocl_chaincode import calls as c
-from pocl_chaincode import contests, governance, rounds, rules, tasks
+from pocl_chaincode import contests, governance, members, rounds, rules, tasks
 from pocl_chaincode.encoding import FORMAT
 from pocl_chaincode.money import Intake, prefetch_incomes
+from pocl_chaincode.receipts import check_receipts
 from pocl_chaincode.records import Member, Outcome, Role
 from pocl_chaincode.state import Busy, Fetch, Refused, State
 from pocl_chaincode.tables import (
     CONTEST,
-    GRANT,
     MEMBER,
     NETWORK,
     OUTCOME,
@@ -21,8 +21,13 @@ from pocl_chaincode.tables import (
     SPENDING,
     contest_row,
 )
+from pocl_chaincode.upgrade import upgrade
+from pocl_chaincode.words import Why
 
-Contract = Callable[[State, Member, Any], str | None]
+Answer = str | governance.Standing | None
+"""The id of what a call made, or where it left a motion."""
+
+Contract = Callable[[State, Member, Any], Answer]
 
 _PIECE = 50
 _cores = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
@@ -30,8 +35,10 @@ _cores = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
 _MINER = (Role.MINER,)
 _CONTRACTS: dict[type, tuple[Contract, tuple[Role, ...]]] = {
     c.Support: (governance.support, (Role.GOVERNOR,)),
+    c.Withdraw: (governance.withdraw, (Role.GOVERNOR,)),
     c.SubmitTask: (tasks.submit_task, (Role.REQUESTER, Role.GOVERNOR)),
     c.CancelTask: (tasks.cancel_task, (Role.REQUESTER, Role.GOVERNOR)),
+    c.ResumeTask: (tasks.resume_task, (Role.REQUESTER, Role.GOVERNOR)),
     c.AddRule: (rules.add_rule, _MINER),
     c.RevokeRule: (rules.revoke_rule, _MINER),
     c.StartRound: (rounds.start_round, (Role.GOVERNOR,)),
@@ -39,28 +46,35 @@ _CONTRACTS: dict[type, tuple[Contract, tuple[Role, ...]]] = {
     c.Reveal: (contests.reveal, _MINER),
     c.Predict: (contests.predict, _MINER),
     c.Vote: (contests.cast_vote, _MINER),
-    c.Decline: (contests.decline, _MINER),
+    c.Decline: (contests.decline, (Role.MINER, Role.AGGREGATOR)),
     c.Report: (contests.report, (Role.AGGREGATOR,)),
     c.ClosePhase: (contests.close_overdue, tuple(Role)),
+}
+_FOR_ANY_KEY: dict[type, Callable[[State, c.Call, Any], Answer]] = {
+    c.Found: members.found,
+    c.OpenWallet: members.open_wallet,
+    c.Recover: members.recover,
+    c.Apply: governance.apply,
 }
 
 
 def process_batch(fetch: Fetch, batch: c.Batch) -> tuple[list[Outcome], dict[str, bytes]]:
     """Accept or refuse each call alone. Answer with the outcomes, and the keys to write."""
     if len(batch.calls) > c.MAX_BATCH_CALLS or sum(map(len, batch.calls)) > c.MAX_BATCH_BYTES:
-        raise Refused(f"a batch may have {c.MAX_BATCH_CALLS} calls and {c.MAX_BATCH_BYTES} bytes")
+        raise Refused(Why.BATCH_TOO_LARGE, calls=c.MAX_BATCH_CALLS, size=c.MAX_BATCH_BYTES)
     opened = list(zip(map(c.call_id, batch.calls), _open_all(batch.calls), strict=True))
-    state = State(fetch, batch.time)
+    state = State(fetch, batch.time, batch.relay)
     calls = [(call_id, call) for call_id, call in opened if isinstance(call, c.Call)]
     state.prefetch(key for call_id, call in calls for key in _keys_read(call_id, call))
+    _check_format(state)
     prefetch_incomes(
         state, ((call.sender, call.body) for _, call in calls if isinstance(call.body, c.Transfer))
     )
-    transfers = _Transfers(state, batch.relay)
+    transfers = _Transfers(state)
     outcomes = [
         _process(state, transfers, call_id, call)
         if isinstance(call, c.Call)
-        else Outcome(call_id, "invalid", note=call)
+        else Outcome.invalid(call_id, call)
         for call_id, call in opened
     ]
     if transfers.intake:
@@ -72,31 +86,40 @@ def process_batch(fetch: Fetch, batch: c.Batch) -> tuple[list[Outcome], dict[str
 class _Transfers:
     """Opens the pool only for a batch that has a transfer, so that no other reads its keys."""
 
-    def __init__(self, state: State, relay: str) -> None:
+    def __init__(self, state: State) -> None:
         self._state = state
-        self._relay = relay
         self.intake: Intake | None = None
 
     def admit(self, sender: Member, transfer: c.Transfer) -> str:
         if self.intake is None:
-            if self._relay not in self._state.need(NETWORK).governors:
-                raise Busy(f"{self._relay} is not an organisation of this network: try another")
-            self.intake = Intake(self._state, self._relay)
+            relay = self._state.relay
+            if relay not in self._state.need(NETWORK).governors:
+                raise Busy(Why.NO_RELAY, organisation=relay)
+            self.intake = Intake(self._state, relay)
         return self.intake.admit(sender.name, transfer)
 
 
-def _open_all(calls: Sequence[bytes]) -> list[c.Call | str]:
+def _check_format(state: State) -> None:
+    network = state.get(NETWORK)
+    if network and network.format > FORMAT:
+        raise Refused(Why.NEWER_FORMAT, format=network.format)
+    if network and network.format < FORMAT:
+        upgrade(state)
+        state.keep()
+
+
+def _open_all(calls: Sequence[bytes]) -> list[c.Call | c.Invalid]:
     """Checking signatures is half the work of a full batch, and can use several cores."""
     pieces = [calls[at : at + _PIECE] for at in range(0, len(calls), _PIECE)]
     spread = _cores.map if len(pieces) > 1 else map
     return [call for piece in spread(lambda piece: [*map(_open, piece)], pieces) for call in piece]
 
 
-def _open(signed: bytes) -> c.Call | str:
+def _open(signed: bytes) -> c.Call | c.Invalid:
     try:
         return c.open_call(signed)
     except c.Invalid as error:
-        return str(error)
+        return error
 
 
 def _keys_read(call_id: str, call: c.Call) -> Iterator[str]:
@@ -107,66 +130,61 @@ def _keys_read(call_id: str, call: c.Call) -> Iterator[str]:
         yield from (MEMBER.key(body.to), SPENDING.key(call.sender))
     elif isinstance(body, c.ContestCall):
         yield from (ROUND.key(body.block), CONTEST.key(contest_row(body.block, body.contest)))
-        if isinstance(body, c.Reveal):
-            yield from (GRANT.key(name) for name in (body.weights, body.records) if name)
-        elif isinstance(body, c.Predict):
-            yield GRANT.key(body.predictions)
 
 
 def _process(state: State, transfers: _Transfers, call_id: str, call: c.Call) -> Outcome:
     """A well-signed call has one outcome for ever, so sending it again changes nothing."""
     network = state.get(NETWORK)
     if network is None and not isinstance(call.body, c.Found):
-        return Outcome(call_id, "invalid", note="this ledger holds no network yet")
-    if network and network.format > FORMAT:
-        raise Refused(f"the state has format {network.format}: upgrade this chaincode")
+        return Outcome.invalid(call_id, c.Invalid(Why.NO_NETWORK))
     if network and network.name != call.network:
-        note = f"the call is for network {call.network}, and this is {network.name}"
-        return Outcome(call_id, "invalid", note=note)
+        reason = c.Invalid(Why.OTHER_NETWORK, theirs=call.network, ours=network.name)
+        return Outcome.invalid(call_id, reason)
     if earlier := state.get(OUTCOME, call_id):
         return earlier
+    about = call.kind, call.sender
     try:
-        note = _dispatch(state, transfers, call) or ""
-        outcome = Outcome(call_id, "accepted", call.kind, call.sender, note)
+        answer = _dispatch(state, transfers, call)
     except Busy as reason:
         state.discard()
-        return Outcome(call_id, "busy", call.kind, call.sender, str(reason))
+        return Outcome(call_id, "busy", *about, "", reason.why.code, reason.values)
     except Refused as reason:
         state.discard()
-        outcome = Outcome(call_id, "refused", call.kind, call.sender, str(reason))
+        outcome = Outcome(call_id, "refused", *about, "", reason.why.code, reason.values)
+    else:
+        if isinstance(answer, governance.Standing):
+            motion, why, values = answer
+            outcome = Outcome(call_id, "accepted", *about, motion, why.code, values)
+        else:
+            outcome = Outcome(call_id, "accepted", *about, answer or "")
     state.put(OUTCOME, call_id, outcome)
     state.keep()
     return outcome
 
 
-def _dispatch(state: State, transfers: _Transfers, call: c.Call) -> str | None:
+def _dispatch(state: State, transfers: _Transfers, call: c.Call) -> Answer:
     body = call.body
     if isinstance(body, c.Transfer):
         return transfers.admit(_authenticate(state, call), body)
-    if isinstance(body, c.Apply):
-        return governance.apply(state, call, body)
-    if isinstance(body, c.Found):
-        governance.found(state, call, body)
-        return None
-    if isinstance(body, c.OpenWallet):
-        governance.open_wallet(state, call)
-        return None
+    if type(body) in _FOR_ANY_KEY:
+        return _FOR_ANY_KEY[type(body)](state, call, body)
     sender = _authenticate(state, call)
     contract, roles = _CONTRACTS[type(body)]
     if sender.removed:
-        raise Refused(f"{sender.name} has been removed from the network")
+        raise Refused(Why.SENDER_REMOVED, name=sender.name)
     if sender.role not in roles:
-        raise Refused(
-            f"wrong role: {call.kind} takes the role of {' or '.join(roles)},"
-            f" and {sender.name} has that of {sender.role}"
-        )
-    return contract(state, sender, body)
+        allowed, role = tuple(map(str, roles)), sender.role.value
+        raise Refused(Why.WRONG_ROLE, kind=call.kind, roles=allowed, name=sender.name, role=role)
+    answer = contract(state, sender, body)
+    # Last, so that a call which can never be accepted is refused for good.
+    check_receipts(state, call)
+    return answer
 
 
 def _authenticate(state: State, call: c.Call) -> Member:
     member = state.get(MEMBER, call.sender)
     if member is None:
-        raise Refused(f"there is no member {call.sender}: apply, or open a wallet")
+        raise Refused(Why.NO_MEMBER, name=call.sender)
     if member.key != call.key:
-        raise Refused(f"bad signature: this is not the key of {call.sender}")
+        raise Refused(Why.WRONG_KEY, name=call.sender)
     return member

@@ -1,13 +1,15 @@
 """Canonical bytes, hashes, and the scalar types that records and calls are made of."""
 
 import hashlib
+import math
+import sys
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-FORMAT = 1
-"""The version of calls and of state. A chaincode reads its own and the one before."""
+FORMAT = 2
+"""The version of the state. `upgrade` brings the one before up to it."""
 
 MONEY = 1_000_000
 """Money is counted in millionths."""
@@ -22,7 +24,8 @@ Key = Hash
 Text = Annotated[str, Meta(max_length=300)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Positive = Annotated[int, Meta(ge=1, le=2**63 - 1)]
-Figure = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Figure = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float
+"""A measurement in billionths. The contracts only compare figures, which is exact everywhere."""
 Attributes = Annotated[dict[Name, Text], Meta(max_length=32)]
 Options = Annotated[dict[Name, bool | int | float | Text | None], Meta(max_length=32)]
 
@@ -43,7 +46,12 @@ def digest(*values: object) -> str:
     return sha256(encode(values))
 
 
-def billionths(value: float) -> int:
-    """Round a measurement for the ledger. What does not fit, NaN included, saturates."""
-    limit = 9e9
-    return round(max(-limit, value if value < limit else limit) * BILLION)
+def billionths(value: float) -> float:
+    """A measurement as a `Figure`. JSON has no infinity or NaN, so those become the extremes."""
+    most = sys.float_info.max
+    return most if math.isnan(value) else max(-most, min(float(value) * BILLION, most))
+
+
+def whole_billionths(value: float) -> int:
+    """A contribution as a `Count`, since money is worked out from it."""
+    return round(min(billionths(value), 9e18))

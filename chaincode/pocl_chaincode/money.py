@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from pocl_chaincode.calls import Transfer
-from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Lane, Payment, Placement, Pool, Round, Spending
 from pocl_chaincode.state import Busy, Refused, State
 from pocl_chaincode.tables import (
@@ -24,13 +23,9 @@ from pocl_chaincode.tables import (
     SPENDING,
     chunk_row,
 )
+from pocl_chaincode.words import Why
 
 MAX_BLOCK_CHUNKS = 20_000
-
-
-def show_money(millionths: int) -> str:
-    whole, part = divmod(millionths, MONEY)
-    return f"{whole}.{part:06d}".rstrip("0").removesuffix(".")
 
 
 def credit(state: State, amounts: Mapping[str, int]) -> None:
@@ -66,17 +61,17 @@ class Intake:
         """Reserve a transfer's funds, and answer with its place in the pool."""
         state = self._state
         if state.get(MEMBER, transfer.to) is None:
-            raise Refused(f"there is no wallet {transfer.to}")
+            raise Refused(Why.NO_WALLET, name=transfer.to)
         if transfer.to == sender:
-            raise Refused("a transfer needs two different wallets")
+            raise Refused(Why.SAME_WALLET)
         spending = state.get(SPENDING, sender) or Spending()
         income, spent = spending.income_seen, spending.spent + transfer.amount
         if spent > income:
             income = state.get(INCOME, sender) or 0
         if spent > income:
+            balance = income - spending.spent
             raise Refused(
-                f"too little money: {sender} has {show_money(income - spending.spent)},"
-                f" and the transfer is for {show_money(transfer.amount)}"
+                Why.TOO_LITTLE_MONEY, name=sender, balance=balance, amount=transfer.amount
             )
         self._check_room()
         state.put(SPENDING, sender, Spending(spent, income))
@@ -101,7 +96,7 @@ class Intake:
             settled = self._state.need(POOL).settled.get(self._relay, 0)
             self._lane = replace(self._lane, settled_seen=settled)
             if entered - settled >= self._capacity:
-                raise Busy(f"the pool is full at {self._capacity} transfers: wait for a round")
+                raise Busy(Why.POOL_FULL, most=self._capacity)
 
 
 def take_chunks(state: State, seen: Mapping[str, int]) -> None:
@@ -114,7 +109,7 @@ def take_chunks(state: State, seen: Mapping[str, int]) -> None:
         end = min(seen[lane], first + room)
         if end > first:
             if state.get(CHUNK, chunk_row(lane, end - 1)) is None:
-                raise Refused(f"the pool has no chunk {end - 1} from {lane}")
+                raise Refused(Why.NO_CHUNK, chunk=end - 1, lane=lane)
             backlog += (chunk_row(lane, number) for number in range(first, end))
             taken[lane] = end
     state.put(POOL, "", replace(pool, taken=taken, backlog=tuple(backlog)))

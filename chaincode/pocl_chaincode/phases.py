@@ -2,39 +2,75 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from statistics import median_low
 
 from msgspec.structs import replace
 
-from pocl_chaincode.ballots import assigned, committee, draw_lot, is_judged, is_standing, slate
+from pocl_chaincode.ballots import draw_lot, is_deserted, is_judged, is_standing, slate
 from pocl_chaincode.encoding import encode
 from pocl_chaincode.grants import share
 from pocl_chaincode.lineage import add_link
 from pocl_chaincode.records import Contest, Link, Model, Phase, Round, Stopping, Task, Verdict
-from pocl_chaincode.rewards import calculate_bounds, median
+from pocl_chaincode.rewards import calculate_bounds
 from pocl_chaincode.state import State
-from pocl_chaincode.tables import DIRECTORY, GRANT, NETWORK, PROGRESS
+from pocl_chaincode.tables import DIRECTORY, NETWORK, PROGRESS
+from pocl_chaincode.words import Why
 
 OPEN = (Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT, Phase.VOTE, Phase.AGGREGATE)
 
 
-def begin(state: State, contest: Contest, base: Model) -> Contest:
-    return _enter(state, replace(contest, base=base), Phase.PROPOSE, contest.roster)
+def begin(state: State, round: Round, contest: Contest, base: Model) -> Contest:
+    contest = _enter(state, replace(contest, base=base), Phase.PROPOSE, contest.roster)
+    for name in round.removed:
+        contest = remove_miner(contest, name)
+    return contest
 
 
-def end(state: State, contest: Contest, phase: Phase, reason: str = "") -> Contest:
-    began = {**contest.began, phase: state.time}
+def end(state: State, contest: Contest, phase: Phase, why: Why | None = None) -> Contest:
+    began, reason = {**contest.began, phase: state.time}, why.code if why else ""
     return replace(contest, phase=phase, reason=reason, waiting=(), began=began)
+
+
+def remove_miner(contest: Contest, name: str) -> Contest:
+    """Once the aggregators are at work the ranking stands, and only its pay can be stopped."""
+    if name not in contest.roster or name in contest.removed or contest.phase == Phase.AGGREGATE:
+        return contest
+    return replace(
+        contest,
+        waiting=tuple(other for other in contest.waiting if other != name),
+        absent={**contest.absent, name: Why.WAS_REMOVED.code},
+        removed=(*contest.removed, name),
+        ballots={judge: ballot for judge, ballot in contest.ballots.items() if judge != name},
+    )
+
+
+def remove_aggregator(contest: Contest, name: str) -> Contest:
+    contest = replace(
+        contest,
+        waiting=tuple(other for other in contest.waiting if other != name),
+        aggregators=tuple(other for other in contest.aggregators if other != name),
+        reports={other: report for other, report in contest.reports.items() if other != name},
+    )
+    return replace(contest, waiting=()) if find_majority(contest, exact=True) else contest
+
+
+def set_deadline(state: State, contest: Contest) -> Contest:
+    """By the settings now in force, from when the phase began."""
+    seconds = getattr(state.need(NETWORK).settings.deadlines, contest.phase)
+    return replace(contest, deadline=contest.began[contest.phase] + int(seconds * 1000))
 
 
 def close_phase(state: State, round: Round, task: Task, contest: Contest) -> Contest:
     """Go on with the answers that are in."""
+    if contest.proposals and contest.phase != Phase.AGGREGATE and is_deserted(contest):
+        return end(state, contest, Phase.VOID, Why.MOST_ABSENT)
     match contest.phase:
         case Phase.PROPOSE:
             return _close_proposals(state, contest)
         case Phase.REVEAL:
             return _close_reveals(state, task, contest)
         case Phase.PREDICT:
-            return _close_predictions(state, contest)
+            return _open_vote(state, contest)
         case Phase.VOTE:
             contest = replace(contest, aggregators=state.need(DIRECTORY).aggregators)
             return _enter(state, contest, Phase.AGGREGATE, contest.aggregators)
@@ -50,12 +86,12 @@ def find_majority(contest: Contest, *, exact: bool) -> Verdict | None:
     """
     camps: defaultdict[bytes, list[Verdict]] = defaultdict(list)
     for _, verdict in sorted(contest.reports.items()):
-        camps[encode(verdict if exact else _substance(verdict))].append(verdict)
+        camps[encode(verdict if exact else substance(verdict))].append(verdict)
     for camp in camps.values():
         if 2 * len(camp) > len(contest.aggregators):
             names = {name for verdict in camp for name in verdict.metrics}
             figures = {n: [v.metrics[n] for v in camp if n in v.metrics] for n in names}
-            metrics = {n: median(f) for n, f in figures.items() if 2 * len(f) > len(camp)}
+            metrics = {n: median_low(f) for n, f in figures.items() if 2 * len(f) > len(camp)}
             return replace(camp[0], metrics=metrics)
     return None
 
@@ -77,45 +113,28 @@ def calculate_model(base: Model, verdict: Verdict, stopping: Stopping | None) ->
 
 
 def _enter(state: State, contest: Contest, phase: Phase, expected: Iterable[str]) -> Contest:
-    seconds = getattr(state.need(NETWORK).settings.deadlines, phase)
-    return replace(
-        contest,
-        phase=phase,
-        waiting=tuple(sorted(expected)),
-        deadline=state.time + int(seconds * 1000),
-        began={**contest.began, phase: state.time},
-    )
+    waiting = tuple(sorted(name for name in expected if name not in contest.removed))
+    began = {**contest.began, phase: state.time}
+    return set_deadline(state, replace(contest, phase=phase, waiting=waiting, began=began))
 
 
 def _close_proposals(state: State, contest: Contest) -> Contest:
     if not contest.proposals:
-        return end(state, contest, Phase.VOID, "nobody proposed a model")
-    if contest.protocol != "paper":
+        return end(state, contest, Phase.VOID, Why.NOBODY_PROPOSED)
+    if contest.terms.clip:
         norms = (proposal.norms for proposal in contest.proposals.values())
         contest = replace(contest, bounds=calculate_bounds(norms))
     return _enter(state, contest, Phase.REVEAL, contest.proposals)
 
 
 def _close_reveals(state: State, task: Task, contest: Contest) -> Contest:
-    revealed = {name: entry for name, entry in contest.proposals.items() if entry.weights}
+    entries = contest.proposals.items()
+    revealed = [name for name, entry in entries if entry.weights and name not in contest.removed]
     if not revealed:
-        return end(state, contest, Phase.VOID, "nobody handed in its weights")
+        return end(state, contest, Phase.VOID, Why.NOBODY_REVEALED)
     contest = replace(contest, candidates=draw_lot(task.seed, contest.step, revealed))
-    by_records = task.judging == "records"
-    state.prefetch(GRANT.key(entry.records or entry.weights or "") for entry in revealed.values())
-    if by_records and is_judged(contest):
-        for judge, entry in revealed.items():
-            share(state, entry.records, judge, assigned(contest, judge))
+    if task.judging == "records" and is_judged(contest):
         return _enter(state, contest, Phase.PREDICT, revealed)
-    for name, entry in revealed.items():
-        share(state, entry.weights, name, committee(contest, name))
-    return _open_vote(state, contest)
-
-
-def _close_predictions(state: State, contest: Contest) -> Contest:
-    state.prefetch(GRANT.key(p.predictions) for p in contest.proposals.values() if p.predictions)
-    for name in contest.candidates:
-        share(state, contest.proposals[name].predictions, name, committee(contest, name))
     return _open_vote(state, contest)
 
 
@@ -127,9 +146,10 @@ def _open_vote(state: State, contest: Contest) -> Contest:
 def _close_reports(state: State, round: Round, task: Task, contest: Contest) -> Contest:
     verdict = find_majority(contest, exact=True) or find_majority(contest, exact=False)
     if verdict is None:
-        return end(state, contest, Phase.VOID, "no majority of aggregators reported one model")
+        why = Why.NO_MAJORITY if contest.aggregators else Why.NO_AGGREGATORS
+        return end(state, contest, Phase.VOID, why)
     if verdict.model is None:
-        return end(state, replace(contest, verdict=verdict), Phase.VOID, "no candidate survived")
+        return end(state, replace(contest, verdict=verdict), Phase.VOID, Why.NO_SURVIVOR)
     assert contest.base is not None
     model = calculate_model(contest.base, verdict, task.stopping)
     link = Link(
@@ -147,12 +167,11 @@ def _close_reports(state: State, round: Round, task: Task, contest: Contest) -> 
         task.name,
     )
     add_link(state, link)
-    share(state, verdict.model, None, (state.need(PROGRESS, task.name).requester,), miners=True)
-    share(state, verdict.method_state, None)
+    share(state, verdict.model, state.need(PROGRESS, task.name).requester, miners=True)
     return end(state, replace(contest, verdict=verdict, result=model), Phase.DONE)
 
 
-def _substance(verdict: Verdict) -> Verdict:
+def substance(verdict: Verdict) -> Verdict:
     """A verdict without its metrics and the wording of its reasons."""
     return replace(
         verdict,

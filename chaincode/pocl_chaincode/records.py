@@ -19,6 +19,8 @@ from pocl_chaincode.encoding import (
     Record,
     Text,
 )
+from pocl_chaincode.terms import TERMS, Protocol, Terms
+from pocl_chaincode.words import Reason, Value, explain
 
 MAX_MINERS = 10_000
 MAX_TENSORS = 4_096
@@ -27,7 +29,6 @@ Names = Annotated[tuple[Name, ...], Meta(max_length=MAX_MINERS)]
 PerTensor = Annotated[tuple[Count, ...], Meta(max_length=MAX_TENSORS)]
 Metrics = Annotated[dict[Name, Figure], Meta(max_length=8)]
 Seconds = Annotated[float, Meta(ge=0.1, le=30 * 86_400)]
-Protocol = Literal["pocl", "paper"]
 Judging = Literal["records", "models"]
 
 
@@ -73,6 +74,7 @@ class Settings(Record, frozen=True):
     protocol: Protocol = "pocl"
     max_tracks: Positive = 64
     max_deep_rules: Count = 64
+    """For each miner."""
     max_pool: Positive = 500_000
     """Transfers that may wait for a block, for each organisation that relays them."""
 
@@ -84,6 +86,16 @@ class Network(Record, frozen=True):
     settings: Settings
     founding_money: Count
     format: int = FORMAT
+    recovery: dict[Name, Key] = {}
+    """For each organisation that has one, the key that may name its governor's successor."""
+
+
+class Upgrade(Record, frozen=True):
+    """When the state was brought to a format."""
+
+    time: int
+    block: int
+    """The latest round that had opened."""
 
 
 class Directory(Record, frozen=True):
@@ -97,8 +109,10 @@ class Admit(Record, frozen=True, tag="admit"):
     member: Member
 
 
-class Remove(Record, frozen=True, tag="remove"):
+class Remove(Record, frozen=True, tag="remove", omit_defaults=True):
     name: Name
+    with_organisation: bool = False
+    """For a governor whose organisation exists by name only."""
 
 
 class SetAttributes(Record, frozen=True, tag="attributes"):
@@ -116,15 +130,26 @@ class Issue(Record, frozen=True, tag="issue"):
     amount: Positive
 
 
-Change = Admit | Remove | SetAttributes | SetSettings | Issue
+class SetRecovery(Record, frozen=True, tag="recovery"):
+    organisation: Name
+    key: Key
+
+
+Change = Admit | Remove | SetAttributes | SetSettings | Issue | SetRecovery
 
 
 class Motion(Record, frozen=True):
-    """A change that waits for a majority. Its id is the hash of the change."""
+    """A change that was put to the governors. It is decided once, and kept with its votes."""
 
     change: Change
     supporters: Names = ()
     opponents: Names = ()
+    repeat: int = 0
+    """How many motions for the same change came before it. The two make its id."""
+    proposer: Name | None = None
+    status: Literal["open", "passed", "rejected", "withdrawn"] = "open"
+    opened: int = 0
+    decided: int | None = None
 
 
 # Tasks
@@ -140,16 +165,12 @@ class Dealing(Record, frozen=True):
     alpha: Annotated[float, Meta(gt=0)] = 0.5
     samples: Positive | None = None
 
-    @property
-    def is_artifact(self) -> bool:
-        return len(self.source) == 64
-
 
 class Stopping(Record, frozen=True):
     """Global early stopping. Each lineage stops by its own figures alone."""
 
     by: Literal["loss", "change"]
-    threshold: Count = 0
+    threshold: Figure = 0
     """The least fall in loss, or relative change in the model, that counts as progress."""
     patience: Positive = 3
 
@@ -171,6 +192,11 @@ class Task(Record, frozen=True):
     test_set: Hash | None = None
     stopping: Stopping | None = None
 
+    @property
+    def dealt_artifact(self) -> str | None:
+        """The data set that it deals, unless that is a built-in one."""
+        return self.data.source if self.data and len(self.data.source) == 64 else None
+
 
 class Era(Record, frozen=True):
     """Who took part, and on what terms, from one step until the next era."""
@@ -185,11 +211,29 @@ class Progress(Record, frozen=True):
     """How far a task has come."""
 
     requester: Name
-    status: Literal["queued", "running", "finished", "cancelled"] = "queued"
+    status: Literal["queued", "running", "paused", "finished", "cancelled"] = "queued"
     round: int = 0
+    """The rounds that count, with the one that is open. A void one gives its number to the next."""
     block: int = 0
     """The number of its latest round among all the ledger's rounds."""
     eras: tuple[Era, ...] = ()
+    spans: tuple[tuple[int, int], ...] = ()
+    """The first and last block of each stretch that it spent at the head of the queue."""
+    void: int = 0
+    """How many of its latest rounds were void."""
+    cause: str = ""
+    """Why it is paused, as a code."""
+
+    @property
+    def stretches(self) -> tuple[tuple[int, int], ...]:
+        """The spans. Under format 1 a task had one, which it did not record."""
+        if self.block and not self.spans:
+            return ((self.block - self.round + 1, self.block),)
+        return self.spans
+
+    @property
+    def blocks(self) -> list[int]:
+        return [block for first, last in self.stretches for block in range(first, last + 1)]
 
 
 # Rules
@@ -215,13 +259,29 @@ class StandingRule(Record, frozen=True):
     rule: Rule
     made_in: Name | None = None
     made_before: int = 1
-    """The task under way when the rule was made, and the first round that the rule could reach."""
+    """The task under way when the rule was made, and the round that was to come next."""
+
+
+Bar = tuple[str, str, int]
+"""A miner, its withheld segment ("" for all of its data), and the first round that is barred."""
+
+
+class Exclusions(Record, frozen=True):
+    """What the rules came to when a task's latest round opened."""
+
+    began: dict[str, int] = {}
+    """Since which round each rule has held without a break, by the hash of what it demands."""
+    common: tuple[Bar, ...] = ()
+    groups: tuple[tuple[tuple[Bar, ...], Names], ...] = ()
+    """Further bars, each set with the miners whose models it holds for."""
 
 
 # Contests
 
 
 class Phase(StrEnum):
+    """A contest is queued until it begins, which only format 1 stored, as it did skipped ones."""
+
     QUEUED = "queued"
     PROPOSE = "propose"
     REVEAL = "reveal"
@@ -260,7 +320,7 @@ class Verdict(Record, frozen=True):
     disqualified: Annotated[dict[Name, Text], Meta(max_length=MAX_MINERS)] = {}
     void_ballots: Annotated[dict[Name, Text], Meta(max_length=MAX_MINERS)] = {}
     method_state: Hash | None = None
-    change: Count = 0
+    change: Figure = 0
     metrics: Metrics = {}
 
 
@@ -294,7 +354,11 @@ class Contest(Record, frozen=True):
     began: dict[Phase, int] = {}
     waiting: Names = ()
     absent: dict[Name, Text] = {}
-    """Who declined or missed a deadline, and why."""
+    """Who gave no answer, with a code or the member's own reason."""
+    sitting_out: Names = ()
+    """Those of them that have no part in the task, for want of data that it can use."""
+    removed: Names = ()
+    """Those of them that the governors removed. They neither win nor judge."""
     proposals: dict[Name, Proposal] = {}
     bounds: PerTensor | None = None
     candidates: Names = ()
@@ -306,7 +370,11 @@ class Contest(Record, frozen=True):
     verdict: Verdict | None = None
     result: Model | None = None
     reason: str = ""
-    """Why it is void or was skipped."""
+    """Why it is void or was skipped, as a code."""
+
+    @property
+    def terms(self) -> Terms:
+        return TERMS[self.protocol]
 
 
 class Link(Record, frozen=True):
@@ -342,6 +410,8 @@ class Track(Record, frozen=True):
     winners: Names = ()
     converged: bool = False
     void: bool = False
+    playing: Hash | None = None
+    """The latest contest that the round has begun on the way there."""
 
 
 class Round(Record, frozen=True):
@@ -353,6 +423,7 @@ class Round(Record, frozen=True):
     opened: int
     tracks: tuple[Track, ...]
     contests: tuple[Hash, ...]
+    """Those that its tracks are playing, or played last."""
     miners: Names
     """Those among whom the pool's transfers are shared."""
     withdrawn: Names = ()
@@ -363,6 +434,14 @@ class Round(Record, frozen=True):
     amount: int = 0
     chunks: tuple[str, ...] = ()
     """The chunks of the pool that the block took transfers from."""
+    caught_up: int = 0
+    """How many contests finished before those that it lists."""
+    removed: Names = ()
+    """Miners that the governors removed while it was open."""
+
+    @property
+    def contest_count(self) -> int:
+        return self.caught_up + len(self.contests)
 
 
 class Head(Record, frozen=True):
@@ -376,9 +455,10 @@ class Head(Record, frozen=True):
 
 
 class Grant(Record, frozen=True):
-    """Who needs an artifact, beside the aggregators and auditors who need all."""
+    """Who needs one of a task's artifacts or models. Nothing is ever taken out of it."""
 
-    owner: Name | None
+    owner: Name | None = None
+    """One more reader, in rows of format 1."""
     readers: Names = ()
     miners: bool = False
     """Every miner that has not withdrawn needs it."""
@@ -428,16 +508,28 @@ class Placement(Record, frozen=True, array_like=True):
     """In hexadecimal; bit i stands for the chunk's i-th transfer."""
 
 
-class Outcome(Record, frozen=True, array_like=True):
+class Outcome(Record, frozen=True, array_like=True, omit_defaults=True):
     """What became of a call. Only `accepted` and `refused` are final and kept."""
 
     id: str
     status: Literal["accepted", "refused", "invalid", "busy"]
     kind: str = ""
     sender: str = ""
-    note: str = ""
-    """Why it was not accepted, or what it made: a rule's id, a transfer's place in the pool."""
+    made: str = ""
+    """A rule's or a motion's id, or a transfer's place in the pool. Format 1 had words here."""
+    code: str = ""
+    """Why it was not accepted, or where a motion stands."""
+    values: dict[str, Value] = {}
+
+    @classmethod
+    def invalid(cls, id: str, reason: Reason) -> "Outcome":
+        return cls(id, "invalid", code=reason.why.code, values=reason.values)
 
     @property
     def accepted(self) -> bool:
         return self.status == "accepted"
+
+    @property
+    def note(self) -> str:
+        """For people to read."""
+        return explain(self.code, self.values) or self.made

@@ -56,7 +56,7 @@ def calculate_rewards(
         if contest.verdict and is_judged(contest):
             verdict = contest.verdict
             for winner, contribution in zip(verdict.winners, verdict.contributions, strict=True):
-                if contest.protocol != "paper":
+                if contest.terms.cap:
                     contribution = min(contribution, cap)
                 share = rate * contribution * primaries[contest.id]
                 rewards[winner] += share // (BILLION * primaries.total())

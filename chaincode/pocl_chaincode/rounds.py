@@ -1,20 +1,25 @@
-"""A round: open it, keep its contests moving, and settle it."""
+"""A round: open it, keep its contests moving, and settle it.
+
+Each track has one contest under way. A track that must catch up begins the next when that one has
+finished, so a round never reads or writes more than a contest for each track at once.
+"""
 
 from collections import Counter
-from typing import Literal
+from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
 from pocl_chaincode.calls import StartRound
-from pocl_chaincode.lineage import Plan, at_link, plan_round
+from pocl_chaincode.lineage import at_link, find_next_contests
 from pocl_chaincode.money import credit, settle_transfers, take_chunks
-from pocl_chaincode.phases import OPEN, begin, close_phase, end
-from pocl_chaincode.records import Contest, Era, Member, Phase, Progress, Round, Task, Track
+from pocl_chaincode.phases import OPEN, begin, close_phase
+from pocl_chaincode.progress import at_block, count_round, plan_next_round
+from pocl_chaincode.records import Contest, Member, Phase, Round, Task, Track
 from pocl_chaincode.rewards import calculate_rewards
-from pocl_chaincode.rules import read_miners
 from pocl_chaincode.state import Refused, State
 from pocl_chaincode.tables import (
     CONTEST,
+    DIRECTORY,
     HEAD,
     LINK,
     NETWORK,
@@ -24,92 +29,67 @@ from pocl_chaincode.tables import (
     TASK,
     contest_row,
 )
-from pocl_chaincode.tracks import Resolution, resolve, turning_points
-
-SPARE_ROUNDS = 3
-"""How many rounds a task may add at its end, to play void contests again."""
+from pocl_chaincode.words import Why
 
 
 def start_round(state: State, sender: Member, call: StartRound) -> None:
     """Open the next round of the task at the head of the queue."""
     head = state.need(HEAD)
     if head.open:
-        raise Refused(f"the round of block {head.block} is still open")
+        raise Refused(Why.ROUND_OPEN, block=head.block)
     if call.block != head.block + 1:
-        raise Refused(f"the next block is {head.block + 1}, not {call.block}")
+        raise Refused(Why.WRONG_BLOCK, next=head.block + 1, block=call.block)
     if not head.queue:
-        raise Refused("no task is queued: submit one")
+        raise Refused(Why.EMPTY_QUEUE)
     task = state.need(TASK, head.queue[0])
-    progress, resolution, plan = calculate_next_round(state, task)
+    progress, resolution, plan = plan_next_round(state, task)
     if not resolution.active and not resolution.withdrawn:
-        raise Refused("the network has no miner: admit one")
+        raise Refused(Why.NO_MINERS)
+    if not state.need(DIRECTORY).aggregators:
+        raise Refused(Why.NO_AGGREGATORS)
     round = Round(
         block=call.block,
         task=task.name,
         number=progress.round,
         opened=state.time,
         tracks=tuple(plan.tracks),
-        contests=tuple(plan.contests),
+        contests=(),
         miners=resolution.active,
         withdrawn=resolution.withdrawn,
     )
     take_chunks(state, call.chunks)
-    state.put(PROGRESS, task.name, replace(progress, status="running", block=round.block))
-    state.put(SHORTCUTS, task.name, plan.shortcuts)
+    state.put(PROGRESS, task.name, at_block(progress, round.block))
     state.put(HEAD, "", replace(head, block=round.block, open=True))
-    state.put(ROUND, round.block, round)
-    for contest in plan.contests.values():
-        state.put(CONTEST, contest_row(round.block, contest.id), contest)
-    advance_round(state, round)
-
-
-def calculate_next_round(state: State, task: Task) -> tuple[Progress, Resolution, Plan]:
-    """What a task's next round would be, under the members and rules of now."""
-    progress, settings = state.need(PROGRESS, task.name), state.need(NETWORK).settings
-    number = progress.round + 1
-    step = min(number, task.rounds)
-    resolution = resolve(*read_miners(state), task.name, step, number)
-    eras = progress.eras
-    era = Era(step, resolution.active, settings.winners, settings.protocol)
-    if number == step and not (eras and replace(eras[-1], start=step) == era):
-        eras = (*eras, era)
-    plan = plan_round(state, task, eras, resolution, step, number)
-    return replace(progress, round=number, eras=eras), resolution, plan
+    starts = {place: plan.starts[track.contest] for place, track in enumerate(round.tracks)}
+    advance_round(state, _play_on(state, round, task, starts))
 
 
 def advance_round(state: State, round: Round) -> None:
     """Close each phase that waits for nobody, begin what can begin, and settle when all is over."""
-    task, contests = state.need(TASK, round.task), read_contests(state, round)
-    # Tracks that begin from one model share their trainings, so none reveals before the rest.
-    sealed = {_origin(c) for c in contests.values() if c.phase == Phase.PROPOSE and c.waiting}
-    for before in list(contests.values()):
-        contest = before
-        if contest.phase == Phase.QUEUED:
-            contest = _follow_parent(state, contest, contests.get(contest.parent))
-        while contest.phase in OPEN and not contest.waiting:
-            if contest.phase == Phase.PROPOSE and _origin(contest) in sealed:
-                break
-            contest = close_phase(state, round, task, contest)
-        if contest is not before:
-            contests[contest.id] = contest
-            state.put(CONTEST, contest_row(round.block, contest.id), contest)
-    if not any(contest.phase in (Phase.QUEUED, *OPEN) for contest in contests.values()):
+    task = state.need(TASK, round.task)
+    while True:
+        contests = _close_phases(state, round, task)
+        finished = {
+            place: track.playing
+            for place, track in enumerate(round.tracks)
+            if track.playing and track.playing != track.contest and contests[track.playing].result
+        }
+        if not finished:
+            break
+        round = _play_on(state, round, task, finished)
+    if not any(contest.phase in OPEN for contest in contests.values()):
         _settle(state, round, task, contests)
 
 
-def abandon_round(state: State, reason: str) -> None:
-    round = state.need(ROUND, state.need(HEAD).block)
-    for contest in read_contests(state, round).values():
-        if contest.phase in (Phase.QUEUED, *OPEN):
-            void = end(state, contest, Phase.VOID, reason)
-            state.put(CONTEST, contest_row(round.block, contest.id), void)
-    advance_round(state, round)
-
-
-def end_task(state: State, name: str, status: Literal["finished", "cancelled"]) -> None:
+def amend_round(state: State, amend: Callable[[Contest], Contest]) -> None:
+    """Change every open contest, for a decision that cannot wait for the next round."""
     head = state.need(HEAD)
-    state.put(HEAD, "", replace(head, queue=tuple(task for task in head.queue if task != name)))
-    state.put(PROGRESS, name, replace(state.need(PROGRESS, name), status=status))
+    if head.open:
+        round = state.need(ROUND, head.block)
+        for contest in read_contests(state, round).values():
+            if contest.phase in OPEN:
+                state.put(CONTEST, contest_row(round.block, contest.id), amend(contest))
+        advance_round(state, round)
 
 
 def read_contests(state: State, round: Round) -> dict[str, Contest]:
@@ -117,58 +97,81 @@ def read_contests(state: State, round: Round) -> dict[str, Contest]:
     return {contest.id: contest for contest in state.get_many(CONTEST, rows).values()}
 
 
+def _close_phases(state: State, round: Round, task: Task) -> dict[str, Contest]:
+    contests = read_contests(state, round)
+    # Tracks that begin from one model share their trainings, so none reveals before the rest.
+    sealed = {_origin(c) for c in contests.values() if c.phase == Phase.PROPOSE and c.waiting}
+    for before in list(contests.values()):
+        contest = before
+        while contest.phase in OPEN and not contest.waiting:
+            if contest.phase == Phase.PROPOSE and _origin(contest) in sealed:
+                break
+            contest = close_phase(state, round, task, contest)
+        if contest is not before:
+            contests[contest.id] = contest
+            state.put(CONTEST, contest_row(round.block, contest.id), contest)
+    return contests
+
+
 def _origin(contest: Contest) -> tuple[int, str | None]:
     return contest.step, contest.base.weights if contest.base else None
 
 
-def _follow_parent(state: State, contest: Contest, parent: Contest | None) -> Contest:
-    if parent is None or parent.phase == Phase.DONE:
-        base = state.need(LINK, contest.parent).model
-        if base.converged:
-            return end(state, contest, Phase.SKIPPED, "its lineage has converged")
-        return begin(state, contest, base)
-    if parent.phase == Phase.VOID:
-        return end(state, contest, Phase.VOID, "an earlier step was void")
-    if parent.phase == Phase.SKIPPED:
-        return end(state, contest, Phase.SKIPPED, parent.reason)
-    return contest
+def _play_on(state: State, round: Round, task: Task, reached: Mapping[int, str]) -> Round:
+    """Begin the next contest of some tracks, given by their places, each from a finished one."""
+    links = {place: state.need(LINK, link) for place, link in reached.items()}
+    following = find_next_contests(state, round, task, links)
+    tracks = list(round.tracks)
+    for place, link in links.items():
+        if contest := following.get(place):
+            track = at_link(tracks[place], link, tracks[place].contest)
+            tracks[place] = replace(track, playing=contest.id)
+            begun = begin(state, round, contest, link.model)
+            state.put(CONTEST, contest_row(round.block, contest.id), begun)
+        else:
+            tracks[place] = at_link(tracks[place], link, link.id)
+    contests = tuple(dict.fromkeys(track.playing for track in tracks if track.playing))
+    caught_up = round.caught_up + len({*round.contests} - {*contests})
+    round = replace(round, tracks=tuple(tracks), contests=contests, caught_up=caught_up)
+    state.put(ROUND, round.block, round)
+    return round
 
 
 def _settle(state: State, round: Round, task: Task, contests: dict[str, Contest]) -> None:
-    """Pay the winners, make the block, and end the task if this was its last round."""
-    last = [contest for contest in contests.values() if not contest.catch_up]
+    """Pay the winners, make the block, and count the round."""
+    paid = [contest for contest in contests.values() if not contest.catch_up]
     rate = state.need(NETWORK).settings.reward_rate
-    rewards = calculate_rewards(last, round.tracks, task.sizes, rate)
-    seats = Counter(name for c in last if c.verdict for name in c.verdict.winners)
+    earned = calculate_rewards(paid, round.tracks, task.sizes, rate)
+    rewards = {name: amount for name, amount in earned.items() if name not in round.removed}
+    seats = Counter(name for c in paid if c.verdict for name in c.verdict.winners)
     credit(state, rewards)
     tracks = tuple(_finish_track(state, track, contests) for track in round.tracks)
+    if any(track.void for track in tracks):
+        _shorten_shortcuts(state, task, round.tracks, tracks)
     round = replace(round, settled=state.time, tracks=tracks, seats=dict(seats), rewards=rewards)
     state.put(ROUND, round.block, settle_transfers(state, round, seats))
     head = state.need(HEAD)
     state.put(HEAD, "", replace(head, open=False, rewards=head.rewards + sum(rewards.values())))
-    if _is_last(state, round, task):
-        end_task(state, task.name, "finished")
+    count_round(state, round, task, contests.values())
 
 
 def _finish_track(state: State, track: Track, contests: dict[str, Contest]) -> Track:
     """A track whose contest did not finish keeps the last model of its lineage that did."""
-    tip = contests.get(track.contest)
-    reached = track.contest
-    while reached in contests and contests[reached].phase != Phase.DONE:
-        reached = contests[reached].parent
+    if track.playing is None:
+        return track
+    contest = contests[track.playing]
+    reached = contest.id if contest.result else contest.parent
     return replace(
         at_link(track, state.need(LINK, reached), reached),
-        winners=tip.verdict.winners if tip and tip.verdict else (),
-        void=tip is not None and tip.phase == Phase.VOID,
+        winners=contest.verdict.winners if contest.verdict else (),
+        void=contest.phase == Phase.VOID,
     )
 
 
-def _is_last(state: State, round: Round, task: Task) -> bool:
-    if round.number >= task.rounds:
-        is_short = any(track.void for track in round.tracks)
-        return not is_short or round.number >= task.rounds + SPARE_ROUNDS
-    if not (round.tracks and all(track.converged for track in round.tracks)):
-        return False
-    # Ending before a rule's turn would let one track's data decide another track's model.
-    rules = (rule for rule in read_miners(state)[1] if rule.rule.task in (None, task.name))
-    return not any(round.number < turn <= task.rounds for turn in turning_points(rules))
+def _shorten_shortcuts(
+    state: State, task: Task, planned: tuple[Track, ...], settled: tuple[Track, ...]
+) -> None:
+    """Or the next round would look for a void track's place from the task's first weights on."""
+    reached = {goal.contest: track.contest for goal, track in zip(planned, settled, strict=True)}
+    shortcuts = state.need(SHORTCUTS, task.name).items()
+    state.put(SHORTCUTS, task.name, {terms: reached.get(goal, goal) for terms, goal in shortcuts})

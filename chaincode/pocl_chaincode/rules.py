@@ -1,18 +1,23 @@
 """Making and revoking rules. A rule takes hold when the next round opens."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from pocl_chaincode.calls import AddRule, RevokeRule
-from pocl_chaincode.encoding import digest
-from pocl_chaincode.records import Member, Rule, StandingRule
+from pocl_chaincode.encoding import digest, encode
+from pocl_chaincode.records import Exclusions, Member, Rule, StandingRule
 from pocl_chaincode.state import Refused, State
-from pocl_chaincode.tables import DIRECTORY, HEAD, MEMBER, NETWORK, PROGRESS, RULES
+from pocl_chaincode.tables import DIRECTORY, EXCLUSIONS, HEAD, MEMBER, NETWORK, PROGRESS, RULES
 from pocl_chaincode.tracks import resolve, turning_points
+from pocl_chaincode.words import Why
 
 MAX_RULES = 1_000
-"""For each miner."""
+MAX_RULE_BYTES = 1 << 20
+"""Both are for each miner."""
+
+TRACK_SHARE = 4
+"""One miner's rules may make only this part of `max_tracks`, so that they leave others room."""
 
 
 def read_miners(state: State) -> tuple[dict[str, Member], list[StandingRule]]:
@@ -26,27 +31,30 @@ def read_miners(state: State) -> tuple[dict[str, Member], list[StandingRule]]:
 def add_rule(state: State, sender: Member, call: AddRule) -> str:
     """Record an exclusion, and answer with its id."""
     miners, rules = read_miners(state)
-    rule = call.rule
+    rule = replace(call.rule, targets=tuple(dict.fromkeys(call.rule.targets)))
     check_rule(rule, miners)
     queue = state.need(HEAD).queue
     if rule.task is None and (rule.from_round > 1 or rule.until_round is not None):
         if not queue:
-            raise Refused("rounds count within a task, and none is queued: submit the task first")
+            raise Refused(Why.RULE_WITHOUT_TASK)
         rule = replace(rule, task=queue[0])
-    if rule.task is not None and rule.task not in queue:
-        raise Refused(f"task {rule.task} is not in the queue")
+    if rule.task is not None and not _is_unfinished(state, rule.task):
+        raise Refused(Why.NOT_QUEUED, task=rule.task)
 
     task = rule.task or (queue[0] if queue else None)
     next_round = state.need(PROGRESS, task).round + 1 if task else 1
     if rule.until_round is not None and rule.until_round < next_round:
-        raise Refused(f"the rule ends in round {rule.until_round}, which has already begun")
+        raise Refused(Why.RULE_OVER, until=rule.until_round)
     standing = StandingRule(digest(sender.name, rule)[:12], sender.name, rule, task, next_round)
     own = state.get(RULES, sender.name) or ()
     if any(other.id == standing.id for other in own):
-        raise Refused(f"{sender.name} has already made this rule: it is {standing.id}")
+        raise Refused(Why.RULE_EXISTS, name=sender.name, rule=standing.id)
     if len(own) >= MAX_RULES:
-        raise Refused(f"a miner may have {MAX_RULES} rules: list several targets in one")
-    _check_caps(state, miners, rules, standing)
+        raise Refused(Why.TOO_MANY_RULES, most=MAX_RULES)
+    if len(encode((*own, standing))) > MAX_RULE_BYTES:
+        raise Refused(Why.RULES_TOO_LARGE, most=MAX_RULE_BYTES)
+    _check_deep_rules(state, own, standing)
+    _check_tracks(state, miners, rules, standing)
     state.put(RULES, sender.name, (*own, standing))
     return standing.id
 
@@ -56,59 +64,81 @@ def revoke_rule(state: State, sender: Member, call: RevokeRule) -> None:
     own = state.get(RULES, sender.name) or ()
     kept = tuple(standing for standing in own if standing.id != call.id)
     if len(kept) == len(own):
-        raise Refused(f"{sender.name} has no rule {call.id}")
+        raise Refused(Why.NO_RULE, name=sender.name, rule=call.id)
     state.put(RULES, sender.name, kept)
 
 
 def check_rule(rule: Rule, miners: Mapping[str, Member]) -> None:
     """Refuse a rule that is not understood, since skipping it would leak."""
     if rule.targets and rule.attributes:
-        raise Refused("a rule targets either miners or attributes: make two rules")
+        raise Refused(Why.MIXED_TARGETS)
     if rule.type == "full" and (rule.targets or rule.attributes):
-        raise Refused("a full rule withdraws its miner from everyone, so it takes no target")
+        raise Refused(Why.FULL_WITH_TARGET)
     if rule.type not in ("full", "partial") and not (rule.targets or rule.attributes):
-        raise Refused(f"a rule of type {rule.type} needs a target")
+        raise Refused(Why.NO_TARGET, type=rule.type)
     if (rule.type == "partial") != (rule.segment is not None):
-        raise Refused("a partial rule names a segment, and no other type does")
+        raise Refused(Why.WRONG_SEGMENT)
     if rule.until_round is not None and rule.until_round < rule.from_round:
-        raise Refused(
-            f"the rule ends in round {rule.until_round}, before it starts in {rule.from_round}"
-        )
+        raise Refused(Why.RULE_BACKWARDS, until=rule.until_round, start=rule.from_round)
     for target in rule.targets:
         if target not in miners:
-            raise Refused(f"there is no miner {target}")
+            raise Refused(Why.NO_MINER, name=target)
     for attribute in rule.attributes:
         known = {key.casefold() for miner in miners.values() for key in miner.attributes}
         if attribute.casefold() not in known:
-            listed = ", ".join(sorted(known)) or "none"
-            raise Refused(f"no miner has an attribute {attribute}; those in use are: {listed}")
+            raise Refused(Why.NO_ATTRIBUTE, attribute=attribute, attributes=tuple(sorted(known)))
 
 
-def _check_caps(
+def _is_unfinished(state: State, task: str) -> bool:
+    progress = state.get(PROGRESS, task)
+    return progress is not None and progress.status not in ("finished", "cancelled")
+
+
+def _check_deep_rules(state: State, own: Sequence[StandingRule], new: StandingRule) -> None:
+    """Only those count that can still cause a replay."""
+    most = state.need(NETWORK).settings.max_deep_rules
+    deep = (other.rule for other in own if other.rule.depth == "deep")
+    if new.rule.depth == "deep" and sum(not _is_spent(state, rule) for rule in deep) >= most:
+        raise Refused(Why.TOO_MANY_DEEP_RULES, most=most)
+
+
+def _is_spent(state: State, rule: Rule) -> bool:
+    if rule.task is None:
+        return False
+    played = state.need(PROGRESS, rule.task).round
+    return not _is_unfinished(state, rule.task) or (rule.until_round or played + 1) <= played
+
+
+def _check_tracks(
     state: State, miners: Mapping[str, Member], rules: Sequence[StandingRule], new: StandingRule
 ) -> None:
-    settings = state.need(NETWORK).settings
-    task, rule = new.made_in or "", new.rule
-    first = max(rule.from_round, new.made_before)
-    if rule.depth == "deep":
-        queue = state.need(HEAD).queue
-        standing = sum(
-            other.rule.depth == "deep"
-            and other.rule.task in (None, *queue)
-            and (other.rule.task != task or (other.rule.until_round or first) >= new.made_before)
-            for other in rules
-        )
-        if standing >= settings.max_deep_rules:
-            raise Refused(f"the governors allow {settings.max_deep_rules} deep rules at a time")
-    if len(miners) <= settings.max_tracks:
+    """Refuse a rule that adds a track past the cap in any round to come."""
+    most = state.need(NETWORK).settings.max_tracks
+    if len(miners) <= most:
         return
-    for round in sorted({first, *turning_points(rules)}):
-        if round >= first and (rule.until_round is None or round <= rule.until_round):
-            after = len(resolve(miners, [*rules, new], task, round, round).groups)
-            if after > settings.max_tracks and after > len(
-                resolve(miners, rules, task, round, round).groups
-            ):
-                raise Refused(
-                    f"the rule would make {after} tracks in round {round},"
-                    f" and the governors allow {settings.max_tracks}"
-                )
+    task, own = new.made_in or "", [rule for rule in rules if rule.miner == new.miner]
+    for why, cap, others, before in (
+        (Why.TOO_MANY_TRACKS, most, rules, state.get(EXCLUSIONS, task) or Exclusions()),
+        (Why.TOO_MANY_OWN_TRACKS, max(2, most // TRACK_SHARE), own, Exclusions()),
+    ):
+        turns = {new.made_before, *turning_points([*others, new])}
+        last = new.rule.until_round or max(turns)
+        rounds = sorted(turn for turn in turns if new.made_before <= turn <= last)
+        without = _count_tracks(miners, others, task, rounds, before)
+        counts = _count_tracks(miners, [*others, new], task, rounds, before)
+        for round, tracks, earlier in zip(rounds, counts, without, strict=True):
+            if tracks > max(cap, earlier):
+                raise Refused(why, tracks=tracks, round=round, most=cap)
+
+
+def _count_tracks(
+    miners: Mapping[str, Member],
+    rules: Sequence[StandingRule],
+    task: str,
+    rounds: Sequence[int],
+    before: Exclusions,
+) -> Iterator[int]:
+    for round in rounds:
+        resolution = resolve(miners, rules, task, round, round, before)
+        before = resolution.exclusions
+        yield len(resolution.groups)

@@ -4,7 +4,6 @@ The folder holds `server.json` and the server's `tls.key`, `tls.crt` and `ca.crt
 """
 
 import argparse
-import itertools
 import logging
 import signal
 import time
@@ -19,6 +18,7 @@ from pocl_chaincode.contracts import process_batch
 from pocl_chaincode.encoding import Record, encode
 from pocl_chaincode.shim import Failed, Transaction, start_server
 from pocl_chaincode.state import Refused
+from pocl_chaincode.words import Why
 
 
 class ServerConfig(Record, frozen=True):
@@ -34,7 +34,7 @@ def invoke(transaction: Transaction) -> bytes:
             return write(transaction, tuple(calls))
         case [functions.READ, query]:
             return read(transaction, query)
-    raise Refused("the chaincode offers `write CALL...` and `read QUERY`")
+    raise Refused(Why.TEXT, text="the chaincode offers `write CALL...` and `read QUERY`")
 
 
 def write(transaction: Transaction, calls: tuple[bytes, ...]) -> bytes:
@@ -56,17 +56,8 @@ def read(transaction: Transaction, request: bytes) -> bytes:
     try:
         query = functions.decode_query(request)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Refused(f"malformed query: {error}") from None
-    named = zip(query.keys, transaction.fetch(query.keys), strict=True)
-    found: dict[str, bytes] = {}
-    size = 0
-    for key, value in itertools.chain(named, *map(transaction.scan, query.prefixes)):
-        if value is not None:
-            found[key] = value
-            size += len(key) + len(value)
-            if size > functions.MAX_ANSWER_BYTES:
-                raise Refused(f"one read may return {functions.MAX_ANSWER_BYTES} bytes: ask less")
-    return functions.encode_answer(found)
+        raise Refused(Why.TEXT, text=f"malformed query: {error}") from None
+    return functions.encode_answer(functions.read_page(query, transaction.fetch, transaction.scan))
 
 
 def main() -> None:

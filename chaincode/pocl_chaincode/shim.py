@@ -21,6 +21,7 @@ from fabric_protos.peer.proposal_response_pb2 import Response
 
 from pocl_chaincode.functions import MAX_MESSAGE_BYTES, REFUSED
 from pocl_chaincode.state import Refused
+from pocl_chaincode.words import Why
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +41,30 @@ def proposer(header: Any) -> tuple[int, str]:
     return time, SerializedIdentity.FromString(creator).mspid
 
 
+def _check_plain(header: Any) -> None:
+    """Endorsers sign the two headers joined, so spare bytes could later move from one to the other.
+
+    A second time at the end of the first could so be seen here, and be off the record.
+    """
+    for kind, raw in (
+        (ChannelHeader, header.channel_header),
+        (SignatureHeader, header.signature_header),
+    ):
+        message = kind.FromString(raw)
+        message.DiscardUnknownFields()
+        if message.SerializeToString() != raw:
+            raise Refused(Why.TEXT, text="the proposal's header is not in its plain encoding")
+
+
 class Transaction:
     """One proposal. All that it reads comes from one moment's state, without its own writes."""
 
     def __init__(self, message: Any, send: Callable[[Any], None], limits: Any) -> None:
         self.arguments: list[bytes] = list(ChaincodeInput.FromString(message.payload).args)
         proposal = Proposal.FromString(message.proposal.proposal_bytes)
-        self.time, self.organisation = proposer(Header.FromString(proposal.header))
+        header = Header.FromString(proposal.header)
+        _check_plain(header)
+        self.time, self.organisation = proposer(header)
         self.event: Any = None
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._address = {"txid": message.txid, "channel_id": message.channel_id}
@@ -60,8 +78,8 @@ class Transaction:
             values += wire.GetStateMultipleResult.FromString(reply).values
         return [value or None for value in values]
 
-    def scan(self, prefix: str) -> Iterator[tuple[str, bytes]]:
-        span = wire.GetStateByRange(startKey=prefix or "\x01", endKey=prefix + "\U0010ffff")
+    def scan(self, start: str, stop: str) -> Iterator[tuple[str, bytes]]:
+        span = wire.GetStateByRange(startKey=start, endKey=stop)
         reply = self._ask(Message.GET_STATE_BY_RANGE, span)
         while True:
             page = wire.QueryResponse.FromString(reply)

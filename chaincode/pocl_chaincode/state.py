@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from pocl_chaincode.encoding import encode
 from pocl_chaincode.tables import Table
+from pocl_chaincode.words import Reason, Why
 
 T = TypeVar("T")
 
@@ -12,19 +13,20 @@ Fetch = Callable[[Sequence[str]], Sequence[bytes | None]]
 """Look keys up in the state as it was before the batch."""
 
 
-class Refused(Exception):
-    """The call is turned down for good. The message says why, in words its sender can act on."""
+class Refused(Reason):
+    """The call is turned down for good."""
 
 
-class Busy(Exception):
+class Busy(Reason):
     """The call cannot be taken now, and may be sent again later."""
 
 
 class State:
     """A call's writes count once it is kept, so a refused call changes nothing."""
 
-    def __init__(self, fetch: Fetch, time: int = 0) -> None:
+    def __init__(self, fetch: Fetch, time: int = 0, relay: str = "") -> None:
         self.time = time
+        self.relay = relay
         self._fetch = fetch
         self._stored: dict[str, bytes | None] = {}
         self._decoded: dict[str, Any] = {}
@@ -54,7 +56,7 @@ class State:
     def need(self, table: Table[T], row: str | int = "") -> T:
         value = self.get(table, row)
         if value is None:
-            raise Refused(f"the ledger has no {table.name} {row}".strip())
+            raise Refused(Why.NO_RECORD, table=table.name, row=row)
         return value
 
     def get_many(self, table: Table[T], rows: Sequence[str]) -> dict[str, T]:

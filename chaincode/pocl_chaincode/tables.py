@@ -43,17 +43,26 @@ NETWORK = Table[r.Network]("network", r.Network)
 DIRECTORY = Table[r.Directory]("directory", r.Directory)
 HEAD = Table[r.Head]("head", r.Head)
 POOL = Table[r.Pool]("pool", r.Pool)
-MOTIONS = Table[dict[str, r.Motion]]("motions", dict[str, r.Motion])
+FORMAT_1_MOTIONS = Table[dict[str, r.Motion]]("motions", dict[str, r.Motion])
+
+# By format.
+UPGRADE = Table[r.Upgrade]("upgrade", r.Upgrade)
+
+# By a motion's id.
+MOTION = Table[r.Motion]("motion", r.Motion)
 
 # By a member's name.
 MEMBER = Table[r.Member]("member", r.Member)
 RULES = Table[tuple[r.StandingRule, ...]]("rules", tuple[r.StandingRule, ...])
 INCOME = Table[int]("income", int)
 SPENDING = Table[r.Spending]("spending", r.Spending)
+APPLICATIONS = Table[int]("applications", int)
+"""How many open motions would admit someone under the name."""
 
 # By a task's name.
 TASK = Table[r.Task]("task", r.Task)
 PROGRESS = Table[r.Progress]("progress", r.Progress)
+EXCLUSIONS = Table[r.Exclusions]("exclusions", r.Exclusions)
 SHORTCUTS = Table[dict[str, str]]("shortcuts", dict[str, str])
 """Where each lineage of the latest round ends, by the hash of the terms that it follows from."""
 

@@ -1,13 +1,13 @@
 """From rules to tracks: Algorithm 1 of the tracks paper, with reuse."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from pocl_chaincode.records import Member, Roster, Rule, StandingRule
+from pocl_chaincode.encoding import digest
+from pocl_chaincode.records import Bar, Exclusions, Member, Roster, Rule, StandingRule
 
-Bar = tuple[str, str, int]
-"""A miner, its withheld segment ("" for all of its data), and the first step that is barred."""
+_NONE = Exclusions()
 
 
 @dataclass(frozen=True)
@@ -22,30 +22,40 @@ class Resolution:
     common: frozenset[Bar]
     """Bars that hold for every group."""
     groups: dict[frozenset[Bar], list[str]]
+    exclusions: Exclusions
+    """What the next round must know of this one."""
 
 
 def resolve(
-    miners: Mapping[str, Member], rules: Iterable[StandingRule], task: str, step: int, round: int
+    miners: Mapping[str, Member],
+    rules: Iterable[StandingRule],
+    task: str,
+    step: int,
+    round: int,
+    before: Exclusions = _NONE,
 ) -> Resolution:
     """Group the miners under the rules in force.
 
-    `step` is the round's number too, except in a round that a task adds to replay void contests.
+    `step` is the round's number too, except in a round that a task adds at its end. `before` is of
+    the task's last round: what was barred then and is barred now has been barred all along, by
+    whichever rules, so a rule that takes over from another leaves no gap.
     """
+    began: dict[str, int] = {}
+    demands: dict[str, StandingRule] = {}
+    for standing in rules:
+        rule = standing.rule
+        if rule.from_round <= step <= (rule.until_round or step) and rule.task in (None, task):
+            demand = digest(standing.miner, rule.type, rule.targets, rule.attributes, rule.segment)
+            # A shallow rule cannot reach back: only a deep one replays.
+            since = 1 if rule.depth == "deep" else before.began.get(demand, round)
+            began[demand] = min(since, began.get(demand, since))
+            demands[demand] = standing
+
     withdrawn: set[str] = set()
     common: set[Bar] = set()
     bars: defaultdict[str, list[Bar]] = defaultdict(list)
-    for standing in rules:
-        owner, rule = standing.miner, standing.rule
-        earliest = standing.made_before if standing.made_in == task else 1
-        if (
-            rule.from_round > step
-            or earliest > round
-            or (rule.until_round is not None and rule.until_round < step)
-            or (rule.task is not None and rule.task != task)
-        ):
-            continue
-        # A shallow rule cannot reach back before it was made: only a deep one replays.
-        since = 1 if rule.depth == "deep" else max(rule.from_round, earliest)
+    for demand, standing in demands.items():
+        owner, rule, since = standing.miner, standing.rule, began[demand]
         targets = find_targets(owner, rule, miners) if rule.attributes else rule.targets
         if rule.type == "full":
             withdrawn.add(owner)
@@ -61,14 +71,46 @@ def resolve(
             if not (rule.targets or rule.attributes):
                 common.add(bar)
 
+    shared = _carry_over(common, before.common, ())
+    former = {name: place for place, (_, names) in enumerate(before.groups) for name in names}
+    cohorts: defaultdict[tuple[frozenset[Bar], int | None], list[str]] = defaultdict(list)
+    for name in sorted(miners):
+        cohorts[frozenset(bars[name]), former.get(name)].append(name)
+    holders: defaultdict[frozenset[Bar], list[str]] = defaultdict(list)
+    for (own, place), names in cohorts.items():
+        earlier = before.common + (() if place is None else before.groups[place][0])
+        holders[_carry_over(own, earlier, shared) - shared] += names
+
     enrolled = sorted(name for name, miner in miners.items() if not miner.removed)
-    active = tuple(name for name in enrolled if name not in withdrawn)
-    groups: defaultdict[frozenset[Bar], list[str]] = defaultdict(list)
-    for name in active:
-        groups[frozenset(bars[name])].append(name)
-    return Resolution(
-        active, tuple(name for name in enrolled if name in withdrawn), frozenset(common), groups
+    active = {name: None for name in enrolled if name not in withdrawn}
+    groups = {own: sorted(active.keys() & names) for own, names in holders.items()}
+    kept = sorted(
+        (tuple(sorted(own)), tuple(sorted(names))) for own, names in holders.items() if own
     )
+    return Resolution(
+        tuple(active),
+        tuple(name for name in enrolled if name in withdrawn),
+        shared,
+        {own: names for own, names in groups.items() if names},
+        Exclusions(began, tuple(sorted(shared)), tuple(kept)),
+    )
+
+
+def _carry_over(
+    bars: Collection[Bar], earlier: Iterable[Bar], common: Iterable[Bar]
+) -> frozenset[Bar]:
+    """Some bars, with as much of the earlier ones as they or the common ones still cover."""
+    barred: defaultdict[str, set[str]] = defaultdict(set)
+    for miner, segment, _ in (*bars, *common):
+        barred[miner].add(segment)
+    carried = list(bars)
+    for miner, segment, since in earlier:
+        if barred[miner] & {"", segment}:
+            carried.append((miner, segment, since))
+        elif not segment:
+            carried += ((miner, part, since) for part in barred[miner])
+    first = {(miner, segment): since for miner, segment, since in sorted(carried, reverse=True)}
+    return frozenset((*data, since) for data, since in first.items())
 
 
 def find_targets(owner: str, rule: Rule, miners: Mapping[str, Member]) -> Sequence[str]:

@@ -1,5 +1,7 @@
 """Questions about money: balances, the supply, and where a transfer is."""
 
+from collections.abc import Mapping
+
 from pocl_chaincode.encoding import Record
 from pocl_chaincode.money import find_places
 from pocl_chaincode.records import Outcome, Payment, Round, Spending
@@ -30,9 +32,11 @@ def read_balances(ledger: Ledger, *names: str) -> dict[str, int]:
 
 
 def read_supply(ledger: Ledger) -> Supply:
-    values = ledger.read(
-        [NETWORK.key(), HEAD.key(), POOL.key()], [INCOME.key(), SPENDING.key(), LANE.key()]
-    )
+    keys = [NETWORK.key(), HEAD.key(), POOL.key()]
+    return calculate_supply(ledger.read(keys, [INCOME.key(), SPENDING.key(), LANE.key()]))
+
+
+def calculate_supply(values: Mapping[str, bytes]) -> Supply:
     network, head, pool = NETWORK.pick(values), HEAD.pick(values), POOL.pick(values)
     if not (network and head and pool):
         raise LedgerError("this ledger holds no network yet")
@@ -48,7 +52,7 @@ def read_supply(ledger: Ledger) -> Supply:
 
 def find_transfer(ledger: Ledger, outcome: Outcome) -> tuple[Payment, int | None]:
     """An accepted transfer, and its block unless it is still in the pool."""
-    row, _, index = outcome.note.rpartition("/")
+    row, _, index = outcome.made.rpartition("/")
     placements = ledger.get(PLACED, row) or ()
     blocks = (entry.block for entry in placements if int(entry.mask, 16) >> int(index) & 1)
     return ledger.need(CHUNK, row)[int(index)], next(blocks, None)
@@ -70,7 +74,7 @@ def read_transfers(
     return {f"{row}/{index}": chunks[row][index] for row, index in places}
 
 
-def _balances(values: dict[str, bytes]) -> dict[str, int]:
+def _balances(values: Mapping[str, bytes]) -> dict[str, int]:
     spending = SPENDING.rows(values)
     return {
         name: income - spending.get(name, Spending()).spent

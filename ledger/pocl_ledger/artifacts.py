@@ -3,14 +3,24 @@
 import hashlib
 import io
 import re
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+from cachetools import LRUCache
+
+from pocl_chaincode.calls import Body, Receipts, SubmitTask
+from pocl_chaincode.receipts import find_artifacts
+from pocl_chaincode.records import Task
 from pocl_ledger.errors import BadArtifact
 from pocl_ledger.files import read_pieces, write_file
+from pocl_ledger.identity import Identity
 
 MAX_ARTIFACT_BYTES = 4 << 30
+_REMEMBERED = 64
+"""Receipts are asked for right after their artifacts are stored."""
 
 
 class Artifacts(ABC):
@@ -28,14 +38,42 @@ class Artifacts(ABC):
     def put(self, data: bytes | IO[bytes], *, lasting: bool = False) -> str:
         """Store bytes, or a file that is open at its start, and return their hash.
 
-        `lasting` is for what the network cannot do without, such as a model: it returns only once
-        the bytes are safe from the loss of any minority of organisations.
+        On a network it returns once a majority of organisations hold them. In a folder, only what
+        is `lasting` is safe from a loss of power.
         """
         file = io.BytesIO(data) if isinstance(data, bytes) else data
         digest = hash_file(file)
         self._keep(digest, file, lasting)
         file.seek(0)
         return digest
+
+    def receipts(self, body: Body) -> Receipts:
+        """For the artifacts that a call names, if they were just stored through here."""
+        return {digest: self._receipts(digest) for digest in find_artifacts(body)}
+
+    def _receipts(self, digest: str) -> dict[str, bytes]:
+        return {}
+
+
+class Receipted(Artifacts):
+    """A store in which organisations sign for what is put."""
+
+    def __init__(self) -> None:
+        self._signed: LRUCache[str, dict[str, bytes]] = LRUCache(_REMEMBERED)
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def _hand_in(self, digest: str, file: IO[bytes], lasting: bool) -> dict[str, bytes]:
+        """Store it, and answer with each organisation's signature."""
+
+    def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None:
+        signatures = self._hand_in(digest, file, lasting)
+        with self._lock:
+            self._signed[digest] = signatures
+
+    def _receipts(self, digest: str) -> dict[str, bytes]:
+        with self._lock:
+            return self._signed.get(digest, {})
 
 
 class ArtifactFolder(Artifacts):
@@ -74,3 +112,13 @@ def checked(file: IO[bytes], digest: str) -> IO[bytes]:
         file.close()
         raise BadArtifact(f"artifact {digest} does not match its hash")
     return file
+
+
+def sign_submission(
+    store: Artifacts, requester: Identity, task: Task, contents: Iterable[bytes]
+) -> bytes:
+    """Store a task's artifacts as the requester, and answer with the call that queues the task."""
+    for artifact in contents:
+        store.put(artifact, lasting=True)
+    body = SubmitTask(task)
+    return requester.sign(body, None, store.receipts(body))

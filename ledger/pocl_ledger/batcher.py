@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from pocl_chaincode.calls import MAX_BATCH_BYTES, MAX_BATCH_CALLS, call_id
+from pocl_chaincode.calls import MAX_BATCH_BYTES, MAX_BATCH_CALLS, Invalid, call_id
 from pocl_chaincode.records import Outcome
+from pocl_chaincode.words import Why
 from pocl_ledger.errors import LedgerError, Unavailable
 from pocl_ledger.ledger import Ledger
 
@@ -126,7 +127,7 @@ class Batcher:
                 known = isinstance(error, LedgerError)
                 log.error("call %s fails: %s", call_id(calls[0]), error, exc_info=not known)
                 note = str(error) if known else "the contracts failed on this call"
-                return [Outcome(call_id(calls[0]), "invalid", note=note)]
+                return [Outcome.invalid(call_id(calls[0]), Invalid(Why.TEXT, text=note))]
         half = len(calls) // 2
         return self._send(calls[:half]) + self._send(calls[half:])
 

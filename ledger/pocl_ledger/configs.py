@@ -25,7 +25,9 @@ class Limits(Record, frozen=True, omit_defaults=True):
     requests_per_second: Annotated[float, Meta(gt=0)] = 1_000
     """For each member. Those who are not yet members share this rate by address."""
     newcomers_per_minute: Annotated[float, Meta(gt=0)] = 600
-    """For each address: outsiders' calls, other than transfers from wallets that exist."""
+    """For each address: outsiders' calls, other than transfers from wallets that were paid."""
+    newcomers_per_day: Annotated[float, Meta(gt=0)] = 2_000
+    """The same calls, for each address. All addresses together may make ten times as many."""
     artifact_bytes: Annotated[int, Meta(ge=1, le=4 << 30)] = 4 << 30
     upload_bytes_per_hour: Annotated[int, Meta(ge=1)] = 64 << 30
     """For each member."""
@@ -34,7 +36,7 @@ class Limits(Record, frozen=True, omit_defaults=True):
 class AdminConfig(Record, frozen=True, kw_only=True, omit_defaults=True):
     organisation: Name
     key: Path
-    """The key file of the organisation's governor."""
+    """The key file of the organisation's governor. A successor's goes beside it, as NAME.key."""
     folder: Path
     """Where it keeps artifacts, under `artifacts/`."""
     embedded: Path | None = None

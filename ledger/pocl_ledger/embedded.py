@@ -1,5 +1,6 @@
 """The embedded ledger: one SQLite file of hash-chained batches, running the same contracts."""
 
+import os
 import sqlite3
 import threading
 import time
@@ -11,13 +12,18 @@ import msgspec
 
 from pocl_chaincode.calls import Batch
 from pocl_chaincode.contracts import process_batch
-from pocl_chaincode.encoding import encode, sha256
+from pocl_chaincode.encoding import FORMAT, encode, sha256
+from pocl_chaincode.functions import Query, read_page
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.state import Refused
+from pocl_chaincode.tables import UPGRADE
 from pocl_ledger.errors import LedgerError, Unavailable
 from pocl_ledger.ledger import Entry, Event, Ledger
 
-FORMAT = 1
+FORMER = "format-1/"
+"""Under this prefix lies the state as an upgrade found it, from which an audit replays."""
+FORMER_BATCHES = FORMER + "batches"
+"""How many batches there were before that upgrade."""
 
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS batches (
@@ -47,6 +53,9 @@ class EmbeddedLedger(Ledger):
         self._relay = relay
         self._lock = threading.Condition()
         uri = f"{path.absolute().as_uri()}?mode={'ro' if read_only else 'rwc'}"
+        # SQLite makes two files beside a ledger even to read it, unless told that nobody writes.
+        if read_only and not (os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists()):
+            uri += "&immutable=1"
         with self._guard():
             self._db = sqlite3.connect(
                 uri, uri=True, timeout=60, isolation_level=None, check_same_thread=False
@@ -61,36 +70,27 @@ class EmbeddedLedger(Ledger):
                     self._db.executescript(_SCHEMA)
 
     def commit(self, calls: Sequence[bytes]) -> list[Outcome]:
-        return self.append(Batch(time.time_ns() // 1_000_000, self._relay, tuple(calls)))
-
-    def append(self, batch: Batch) -> list[Outcome]:
-        """Run a batch at the time that it states, as when copying another ledger."""
+        batch = Batch(self.now(), self._relay, tuple(calls))
         with self._transaction("BEGIN IMMEDIATE"):
             try:
                 outcomes, writes = process_batch(self._fetch, batch)
             except Refused as reason:
                 raise LedgerError(str(reason)) from None
-            last = self._db.execute("SELECT hash FROM batches ORDER BY number DESC").fetchone()
-            packed, results = msgspec.msgpack.encode(batch), encode(outcomes)
-            self._db.execute(
-                "INSERT INTO batches (hash, outcomes, batch) VALUES (?, ?, ?)",
-                (_chain(last[0] if last else "", packed, results), results, packed),
-            )
-            self._db.executemany("INSERT OR REPLACE INTO state VALUES (?, ?)", writes.items())
-            self._lock.notify_all()
+            self._append(batch, outcomes, writes)
         return outcomes
 
-    def read(self, keys: Sequence[str] = (), prefixes: Sequence[str] = ()) -> dict[str, bytes]:
+    def now(self) -> int:
+        """The time that the next batch gets."""
+        return time.time_ns() // 1_000_000
+
+    def copy(self, entry: Entry, writes: Mapping[str, bytes]) -> None:
+        """Take over another ledger's next transaction, as it took effect there."""
+        with self._transaction("BEGIN IMMEDIATE"):
+            self._append(entry.batch, entry.outcomes, writes)
+
+    def read_page(self, query: Query) -> dict[str, bytes]:
         with self._transaction("BEGIN"):
-            values = dict(self._look_up(keys))
-            for prefix in prefixes:
-                values.update(
-                    self._db.execute(
-                        "SELECT key, value FROM state WHERE key >= ? AND key < ?",
-                        (prefix, prefix + "\U0010ffff"),
-                    )
-                )
-        return values
+            return read_page(query, self._fetch, self._scan)
 
     def checkpoint(self) -> str:
         with self._guard():
@@ -130,6 +130,27 @@ class EmbeddedLedger(Ledger):
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+    def _append(
+        self, batch: Batch, outcomes: Sequence[Outcome], writes: Mapping[str, bytes]
+    ) -> None:
+        last = self._db.execute("SELECT number, hash FROM batches ORDER BY number DESC").fetchone()
+        number, previous = last or (0, "")
+        if UPGRADE.key(FORMAT) in writes:
+            self._db.execute("INSERT INTO state SELECT ? || key, value FROM state", (FORMER,))
+            self._db.execute("INSERT INTO state VALUES (?, ?)", (FORMER_BATCHES, encode(number)))
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        packed, results = msgspec.msgpack.encode(batch), encode(outcomes)
+        self._db.execute(
+            "INSERT INTO batches (hash, outcomes, batch) VALUES (?, ?, ?)",
+            (_chain(previous, packed, results), results, packed),
+        )
+        self._db.executemany("INSERT OR REPLACE INTO state VALUES (?, ?)", writes.items())
+        self._lock.notify_all()
+
+    def _scan(self, start: str, stop: str) -> Iterator[tuple[str, bytes]]:
+        query = "SELECT key, value FROM state WHERE key >= ? AND key < ? ORDER BY key"
+        return self._db.execute(query, (start, stop))
 
     def _page(self, columns: str, after: int) -> list[sqlite3.Row]:
         query = f"SELECT number, {columns} FROM batches WHERE number > ? ORDER BY number LIMIT ?"

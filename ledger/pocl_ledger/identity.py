@@ -7,8 +7,9 @@ from typing import Literal, Self
 import msgspec
 from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 
-from pocl_chaincode.calls import Body, Call
+from pocl_chaincode.calls import SIGNATURE, Body, Call, Receipts
 from pocl_chaincode.encoding import Key, Name, Record, digest, encode
+from pocl_chaincode.receipts import receipt_message
 from pocl_chaincode.records import Member, Role
 from pocl_ledger.errors import LedgerError
 from pocl_ledger.files import write_file
@@ -48,10 +49,19 @@ class Identity:
             raise LedgerError(f"{path} already holds a key: move it, or choose another name")
         write_file(path, encode(_KeyFile(1, self.network, self.name, self._seed.hex())), mode=0o600)
 
-    def sign(self, body: Body, nonce: str | None = None) -> bytes:
+    def named(self, name: str) -> "Identity":
+        """The same key, signing under another name."""
+        return Identity(self.network, name, self._seed)
+
+    def sign(self, body: Body, nonce: str | None = None, receipts: Receipts | None = None) -> bytes:
         """Make a call. With the same nonce and body it is the same call, and counts once."""
         nonce = secrets.token_hex(8) if nonce is None else nonce
-        return self.sign_bytes(encode(Call(self.network, self.name, self.key, nonce, body)))
+        call = Call(self.network, self.name, self.key, nonce, body, 1, receipts or {})
+        return self.sign_bytes(encode(call))
+
+    def sign_receipt(self, member: str, artifact: str) -> bytes:
+        """A governor's word that a member stored an artifact with its organisation."""
+        return self.sign_bytes(receipt_message(self.network, member, artifact))[:SIGNATURE]
 
     def sign_bytes(self, message: bytes) -> bytes:
         """The signature, followed by the message."""

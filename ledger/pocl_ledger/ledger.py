@@ -16,9 +16,11 @@ from pocl_chaincode.calls import (
     read_call,
 )
 from pocl_chaincode.encoding import Record
+from pocl_chaincode.functions import MORE, Query
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.tables import Table
-from pocl_ledger.errors import CallRefused, Conflict, NotFound
+from pocl_chaincode.words import Why
+from pocl_ledger.errors import CallRefused, Conflict, NotFound, Unavailable
 
 T = TypeVar("T")
 
@@ -47,8 +49,8 @@ class Ledger(ABC):
         """Make one attempt to run signed calls as one transaction."""
 
     @abstractmethod
-    def read(self, keys: Sequence[str] = (), prefixes: Sequence[str] = ()) -> dict[str, bytes]:
-        """Those keys that exist, and all that start with a prefix, from one moment's state."""
+    def read_page(self, query: Query) -> dict[str, bytes]:
+        """As `functions.read_page`, from one moment's state."""
 
     @abstractmethod
     def checkpoint(self) -> str:
@@ -81,7 +83,7 @@ class Ledger(ABC):
             try:
                 is_transfer = isinstance(read_call(signed).body, Transfer)
             except Invalid as error:
-                outcomes[place] = Outcome(call_id(signed), "invalid", note=str(error))
+                outcomes[place] = turn_away(signed, error)
             else:
                 (transfers if is_transfer else rest).append(place)
         for places in (*_packed(rest, calls), *_packed(transfers, calls)):
@@ -96,6 +98,30 @@ class Ledger(ABC):
             if not outcome.accepted:
                 raise CallRefused(outcome)
         return outcomes
+
+    def read(self, keys: Sequence[str] = (), prefixes: Sequence[str] = ()) -> dict[str, bytes]:
+        """Those keys that exist, and all that start with a prefix.
+
+        They are from one moment's state if they fit in a page.
+        """
+        first, *others = self.read_pages(keys, prefixes)
+        for page in others:
+            first.update(page)
+        return first
+
+    def read_pages(
+        self, keys: Sequence[str] = (), prefixes: Sequence[str] = ()
+    ) -> Iterator[dict[str, bytes]]:
+        after = ""
+        while True:
+            page = self.read_page(Query(tuple(keys), tuple(prefixes), after))
+            more = page.pop(MORE, None)
+            yield page
+            if not more:
+                return
+            if (last := max(page, default="")) <= after:
+                raise Unavailable("the ledger's pages do not come to an end")
+            after = last
 
     def get(self, table: Table[T], row: str | int = "") -> T | None:
         return table.pick(self.read([table.key(row)]), row)
@@ -113,6 +139,13 @@ class Ledger(ABC):
         """Read as the contracts do, so that `State(ledger.fetch)` can try them out."""
         values = self.read(keys)
         return [values.get(key) for key in keys]
+
+
+def turn_away(signed: bytes, error: Invalid) -> Outcome:
+    """For a call that never reaches the ledger, and so may be told what the decoder said."""
+    if error.why == Why.MALFORMED:
+        error = Invalid(Why.TEXT, text=f"{error}: {str(error.__cause__)[:300]}")
+    return Outcome.invalid(call_id(signed), error)
 
 
 _despite_conflicts = tenacity.Retrying(

@@ -1,5 +1,6 @@
 """Questions about models: whose is which, and whose influence is in it."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 from pocl_chaincode.encoding import Record
@@ -84,3 +85,12 @@ def show_steps(steps: Sequence[int]) -> str:
         else:
             spans.append([step, step])
     return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
+
+
+def find_block(ledger: Ledger, task: str, number: int) -> int:
+    """The block of a task's round. Of several tries at one, the last."""
+    blocks = ledger.need(PROGRESS, task).blocks
+    place = bisect_right(blocks, number, key=lambda block: ledger.need(ROUND, block).number)
+    if not place or (found := ledger.need(ROUND, blocks[place - 1]).number) != number:
+        raise NotFound(f"task {task} has had {found if place else 0} rounds, not {number}")
+    return blocks[place - 1]

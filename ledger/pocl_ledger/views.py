@@ -1,4 +1,4 @@
-"""The latest round, as those who take part in it see it."""
+"""A round, as those who take part in it see it."""
 
 from dataclasses import dataclass
 
@@ -26,35 +26,43 @@ class RoundView:
 
 
 def read_round(ledger: Ledger, block: int, task: Task | None = None) -> RoundView | None:
-    """None if there is no such round. A task that is given, and is the round's, saves a read."""
-    return _read(ledger, block, task)[1]
+    """With all its contests, by step. A task that is given, and is the round's, saves a read."""
+    values = ledger.read([HEAD.key(), ROUND.key(block)], [CONTEST.key(contest_row(block))])
+    head, round = HEAD.pick(values) or Head(), ROUND.pick(values, block)
+    if round is None:
+        return None
+    places = {contest: place for place, contest in enumerate(round.contests)}
+    contests = sorted(CONTEST.rows(values).values(), key=lambda c: (c.step, places.get(c.id, -1)))
+    return RoundView(head, round, _task_of(ledger, round, task), tuple(contests))
 
 
 class RoundWatcher:
-    """Looks at the latest round, in one read for as long as it stays the latest."""
+    """Looks at the latest round's latest contests, in one read for as long as they stay those."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._block = 0
+        self._contests: tuple[str, ...] = ()
         self._task: Task | None = None
 
     def look(self) -> RoundView | None:
         """None before the first round."""
         while True:
-            head, view = _read(self._ledger, self._block, self._task)
-            self._task = view.task if view else None
-            if head.block == self._block:
-                return view
-            self._block = head.block
+            block, expected = self._block, self._contests
+            rows = [contest_row(block, contest) for contest in expected]
+            values = self._ledger.read([HEAD.key(), ROUND.key(block), *map(CONTEST.key, rows)])
+            head, round = HEAD.pick(values) or Head(), ROUND.pick(values, block)
+            if head.block != block:
+                self._block, self._contests = head.block, ()
+            elif round is None:
+                return None
+            elif round.contests != expected:
+                self._contests = round.contests
+            else:
+                self._task = task = _task_of(self._ledger, round, self._task)
+                found = CONTEST.rows(values)
+                return RoundView(head, round, task, tuple(found[row] for row in rows))
 
 
-def _read(ledger: Ledger, block: int, task: Task | None) -> tuple[Head, RoundView | None]:
-    values = ledger.read([HEAD.key(), ROUND.key(block)], [CONTEST.key(contest_row(block))])
-    head, round = HEAD.pick(values) or Head(), ROUND.pick(values, block)
-    if round is None:
-        return head, None
-    if task is None or task.name != round.task:
-        task = ledger.need(TASK, round.task)
-    contests = CONTEST.rows(values)
-    ordered = tuple(contests[contest_row(block, contest)] for contest in round.contests)
-    return head, RoundView(head, round, task, ordered)
+def _task_of(ledger: Ledger, round: Round, known: Task | None) -> Task:
+    return known if known and known.name == round.task else ledger.need(TASK, round.task)

@@ -7,7 +7,7 @@ from typing import IO, Literal, NamedTuple
 
 import msgspec
 
-from pocl_chaincode.encoding import Record, encode, sha256
+from pocl_chaincode.encoding import Figure, Record, encode, sha256
 from pocl_learning import packing
 from pocl_learning.records import Records
 from pocl_learning.tensors import Weights
@@ -24,7 +24,7 @@ class Claims(Record, frozen=True):
 
     weights_hash: str
     norms: tuple[int, ...]
-    validation_loss: int | None
+    validation_loss: Figure | None
     format: Literal[1] = 1
 
 

@@ -22,6 +22,10 @@ class Unable(Exception):
     """Why a miner declines a contest. It goes on the ledger, so it must not quote any data."""
 
 
+class NoPart(Unable):
+    """The miner has no data that the task can use, so it is not one of those who take part."""
+
+
 def derive_seed(*sources: object) -> int:
     return int(digest(*sources)[:15], 16)
 
@@ -37,11 +41,14 @@ class Holdings:
     def records(self, task: Task, schema: Schema, withheld: Sequence[str]) -> Records:
         """All that the miner may train or judge on, while it withholds some segments."""
         if self.private and task.judging == "records":
-            raise Unable("its records stay home, and the task judges by records")
+            raise NoPart("its records stay home, and the task judges by records")
         if unknown := [name for name in withheld if name not in self.segments]:
             raise Unable(f"it has no segment {unknown[0]}, so it cannot apply its partial rule")
         if self._loaded is None or self._loaded[0] != task.name:
-            self._loaded = task.name, self.load(task, schema)
+            try:
+                self._loaded = task.name, self.load(task, schema)
+            except BadInput as error:
+                raise NoPart("its data does not fit the task; see its log") from error
         try:
             records = withhold(self._loaded[1], [self.segments[name] for name in withheld], schema)
         except BadInput as error:
@@ -62,7 +69,7 @@ def dealt_share(miner: str, artifacts: Artifacts, segments: Mapping[str, Segment
 
     def load(task: Task, schema: Schema) -> Records:
         if task.data is None or miner not in task.data.shares:
-            raise Unable("it has no data of its own, and the task deals it no share")
+            raise NoPart("it has no data of its own, and the task deals it no share")
         if task.data.source in BUILT_IN:
             records = load_source(task.data.source, Reading(), task.seed).train
         else:

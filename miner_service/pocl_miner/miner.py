@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ import numpy as np
 
 from pocl_chaincode.ballots import calculate_dilution, committee, slate
 from pocl_chaincode.calls import Body, Decline, Predict, Propose, Reveal, Vote, commitment
-from pocl_chaincode.encoding import billionths, digest, sha256
+from pocl_chaincode.encoding import billionths, digest, sha256, whole_billionths
 from pocl_chaincode.records import Contest, Phase, Task
 from pocl_learning import packing, scores
 from pocl_learning.clipping import clip, contribution, update_norms
@@ -28,7 +29,7 @@ from pocl_ledger.errors import BadArtifact, Forbidden, Unavailable
 from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
 from pocl_miner.drafts import Claims, Draft, Drafts
-from pocl_miner.holdings import Holdings, Unable, derive_seed
+from pocl_miner.holdings import Holdings, NoPart, Unable, derive_seed
 
 if TYPE_CHECKING:
     from pocl_learning.learner import Learner, Trained
@@ -129,13 +130,14 @@ class Miner:
                 raise
             except Exception as error:
                 # Only the miner's own log may see the cause: it can quote a record.
-                reason = str(error) if isinstance(error, Unable) else "it failed; see its log"
-                cause = error.__cause__ if isinstance(error, Unable) else error
+                is_safe = isinstance(error, Unable | BadArtifact)
+                reason = str(error) if is_safe else "it failed; see its log"
+                cause = error.__cause__ if is_safe else error
                 details = f" ({cause})" if cause else ""
                 log.warning("%s declines a contest: %s%s", self.name, reason, details)
-                body = Decline(turn.block, turn.contest.id, reason)
+                body = Decline(turn.block, turn.contest.id, reason, isinstance(error, NoPart))
             if body is not None:
-                calls.append(self.identity.sign(body, nonce=""))
+                calls.append(self.identity.sign(body, "", self.artifacts.receipts(body)))
         return calls
 
     def respond(self, turn: Turn, turns: Sequence[Turn]) -> Body | None:
@@ -153,10 +155,8 @@ class Miner:
             self.name, contest.id, claims.weights_hash, sha256(records) if records else None
         )
         if contest.phase == Phase.PROPOSE:
-            change = contribution(draft.weights, self.shelf.tensors(turn.base))
-            return Propose(
-                block, contest.id, seal, claims.norms, claims.validation_loss, billionths(change)
-            )
+            change = whole_billionths(contribution(draft.weights, self.shelf.tensors(turn.base)))
+            return Propose(block, contest.id, seal, claims.norms, claims.validation_loss, change)
         if seal != contest.proposals[self.name].commitment:
             raise Unable("its data changed after it proposed")
         with packing.pack(draft.weights, self.name) as file:
@@ -201,13 +201,16 @@ class Miner:
     def _draft(self, turn: Turn, turns: Sequence[Turn]) -> Draft:
         """Train if need be, together with the miner's other tracks that use the same data."""
         if self.drafts.get(turn.key) is None:
-            alike = {
-                other.key: self.shelf.tensors(other.base)
-                for other in turns
-                if (other.contest.step, other.withheld) == (turn.contest.step, turn.withheld)
-                and (other is turn or other.contest.phase == Phase.PROPOSE)
-                and self.drafts.get(other.key) is None
-            }
+            alike = {turn.key: self.shelf.tensors(turn.base)}
+            for other in turns:
+                if (
+                    (other.contest.step, other.withheld) == (turn.contest.step, turn.withheld)
+                    and other.contest.phase == Phase.PROPOSE
+                    and self.drafts.get(other.key) is None
+                ):
+                    # Another track's trouble is for that track's turn.
+                    with suppress(BadArtifact, BadInput):
+                        alike[other.key] = self.shelf.tensors(other.base)
             results = self.train(turn, list(alike.values()))
             for (key, start), trained in zip(alike.items(), results, strict=True):
                 self._keep_draft(key, trained, start)
@@ -219,8 +222,9 @@ class Miner:
     def _keep_draft(self, key: str, trained: "Trained", start: Weights) -> None:
         """Empty if the training diverged, which must not touch the miner's other tracks."""
         sound = not trained.diverged and all(np.isfinite(t).all() for t in trained.weights.values())
-        file = packing.pack(trained.weights if sound else {}, self.name)
         norms = update_norms(trained.weights, start) if sound else ()
+        sound = sound and max(norms) < 2**63
+        file = packing.pack(trained.weights if sound else {}, self.name)
         loss = trained.validation_loss if sound else None
         claims = Claims(hash_file(file), norms, None if loss is None else billionths(loss))
         self.drafts.put(key, claims, file)

@@ -10,7 +10,7 @@ from pocl_ledger.errors import LedgerError
 from pocl_ledger.files import write_file
 from pocl_ledger.home import Home
 from pocl_network import chaincode
-from pocl_network.containers import Project
+from pocl_network.containers import USER, Project
 from pocl_network.deployment import deploy, found_network
 from pocl_network.description import REQUESTER, Description
 from pocl_network.errors import NetworkError
@@ -18,9 +18,6 @@ from pocl_network.generation import generate_network
 from pocl_network.homes import CONTAINERS, CONTENTS, furnish_home, is_occupied
 from pocl_network.layout import Layout
 from pocl_network.plan import Plan
-
-USER = 10001
-"""Whom the containers run as."""
 
 LAYOUT = Layout(Path("/network"))
 HOME = Path("/host/home")

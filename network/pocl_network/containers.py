@@ -1,5 +1,7 @@
 """A network that Docker Compose runs, as seen through the Docker engine."""
 
+import io
+import tarfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,6 +15,9 @@ from pocl_chaincode.encoding import Record
 from pocl_network.errors import NetworkError
 from pocl_network.homes import CONTAINERS
 from pocl_network.status import Status
+
+USER = 10001
+"""Whom the containers run as."""
 
 _JOBS = ("prepare", "deploy", "first-task")
 
@@ -46,6 +51,17 @@ class Project(Record, frozen=True):
                 known = ", ".join(containers) or "none; run `docker compose up`"
                 raise NetworkError(f"there is no container {name}: choose from {known}")
             yield from containers[name].logs(tail=lines, stream=True, follow=follow)
+
+    def copy_key(self, key: Path, name: str) -> bool:
+        """Put a key file into a container's folder. False if there is no such container."""
+        archive, content = io.BytesIO(), key.read_bytes()
+        member = tarfile.TarInfo(key.name)
+        member.size, member.mode, member.uid, member.gid = len(content), 0o600, USER, USER
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            tar.addfile(member, io.BytesIO(content))
+        with _engine() as engine:
+            container = self._containers(engine).get(name)
+            return bool(container and container.put_archive("/node", archive.getvalue()))
 
     def stop(self) -> None:
         with _engine() as engine:

@@ -73,5 +73,5 @@ def found_network(
 
 
 def send_founding(ledger: Ledger, layout: Layout) -> None:
-    """Sent at every start: it counts once, and shows that the ledger takes calls."""
+    """Sent at every start: it counts once, and has new contracts upgrade the state at once."""
     ledger.require(layout.founding.read_bytes())

@@ -12,6 +12,8 @@ from pocl_network.layout import Layout
 from pocl_network.plan import Plan
 
 FUNDS = 1_000_000 * MONEY
+RECOVERY = "recovery"
+"""The folder of a home that holds its organisations' recovery keys, until they are moved."""
 
 
 def governor(organisation: str) -> str:
@@ -35,7 +37,11 @@ def write_founding(plan: Plan, layout: Layout) -> None:
         identities.append(identity)
         members.append(identity.member(role, organisation, attributes))
     balances = dict.fromkeys(plan.description.wallet_names, FUNDS)
-    founding = Found(tuple(members), _settings(plan.description), balances)
+    recovery = {name: Identity(plan.network, name) for name in plan.organisations}
+    for name, identity in recovery.items():
+        identity.save(layout.belongings(name) / RECOVERY / f"{name}.key")
+    keys = {name: identity.key for name, identity in recovery.items()}
+    founding = Found(tuple(members), _settings(plan.description), balances, keys)
     write_file(layout.founding, identities[0].sign(founding))
 
 

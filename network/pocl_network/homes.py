@@ -6,7 +6,7 @@ from pathlib import Path
 from pocl_ledger.files import write_file
 from pocl_ledger.home import Home
 from pocl_network.description import LOOPBACK
-from pocl_network.founding import auditor
+from pocl_network.founding import RECOVERY, auditor
 from pocl_network.layout import Layout, remove
 from pocl_network.plan import Plan
 from pocl_network.services import admin_apps
@@ -15,7 +15,7 @@ CONTAINERS = "containers.json"
 """Marks the home of a network that Docker Compose runs."""
 
 # In the order of removal, so that one that is cut short can be done again.
-CONTENTS = ("keys", "passwords", "ca.crt", "home.json", CONTAINERS)
+CONTENTS = ("keys", RECOVERY, "passwords", "ca.crt", "home.json", CONTAINERS)
 
 
 def furnish_home(folder: Path, plan: Plan, layout: Layout, organisations: Sequence[str]) -> None:
@@ -31,6 +31,9 @@ def furnish_home(folder: Path, plan: Plan, layout: Layout, organisations: Sequen
     ]
     ca = layout.trusted.read_bytes() if layout.trusted.exists() else None
     Home.create(folder, plan.network, urls, ca=ca, reader=auditor(organisations[0]))
+    # A recovery key is of use only if no copy stays on the host.
+    for source in map(layout.belongings, organisations):
+        remove(source / RECOVERY)
 
 
 def is_occupied(folder: Path) -> bool:

@@ -115,6 +115,8 @@ class Network:
             services = [node.name for node in self._services()]
             self.processes.stop(services)
             in_force = self.fabric.upgrade() if self.fabric else True
+            if in_force:
+                self._found()
             self._serve()
         return in_force
 
@@ -135,13 +137,17 @@ class Network:
     def _up(self) -> None:
         furnish_home(self.home, self.plan, self.layout, self.organisations)
         # Founding comes before any admin app listens, or a stranger could found the network.
-        if fabric := self.fabric:
-            wait_for(_join_majority, fabric)
-            found_network(self.layout, self.organisations[0], fabric.check)
+        if self.fabric:
+            wait_for(_join_majority, self.fabric)
+        self._found()
+        self._serve()
+
+    def _found(self) -> None:
+        if self.fabric:
+            found_network(self.layout, self.organisations[0], self.fabric.check)
         else:
             with EmbeddedLedger(self.layout.embedded) as ledger:
                 send_founding(ledger, self.layout)
-        self._serve()
 
     def _serve(self) -> None:
         services = self._services()

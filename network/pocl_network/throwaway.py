@@ -40,7 +40,8 @@ def fabric_network(
         processes.stop(processes.running(), kill=True)
         network = FabricNetwork(layout, processes)
         try:
-            network.up()
+            # It brings this pocl's contracts to a folder that an earlier one left.
+            network.upgrade()
             yield network
         finally:
             processes.stop(network.names)

@@ -21,3 +21,9 @@ class Findings:
 
     def count(self, what: str, number: int = 1) -> None:
         self.checked[what] = self.checked.get(what, 0) + number
+
+
+def expect(place: str, what: str, claimed: object, real: object) -> None:
+    if claimed != real:
+        claimed, real = (str(value)[:300] for value in (claimed, real))
+        raise Fault(f"{place}: the {what} should be {real}, and the ledger has {claimed}")

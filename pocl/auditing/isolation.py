@@ -14,28 +14,32 @@ Ban = tuple[str, str | None, int, str]
 """A miner, its segment or None, the first round in which it may not have run, and the rule."""
 
 
-def find_bans(
-    round: Round, task: Task, miners: Mapping[str, Member], rules: Sequence[StandingRule]
-) -> dict[str, frozenset[Ban]]:
-    """What each miner's model must be free of, under the rules that stood when a round opened."""
-    bans: dict[str, set[Ban]] = {name: set() for name in round.miners}
-    step = min(round.number, task.rounds)
-    for standing in rules:
-        rule = standing.rule
-        made = standing.made_before if standing.made_in == task.name else 1
-        in_force = rule.from_round <= step <= (rule.until_round or step) and made <= round.number
-        if in_force and rule.task in (None, task.name):
-            since = 0 if rule.depth == "deep" else max(rule.from_round, made)
-            for holder, barred in _pairs(standing, miners):
-                if holder in bans:
-                    bans[holder].add((barred, rule.segment, since, standing.id))
-    return {name: frozenset(own) for name, own in bans.items()}
-
-
 class IsolationCheck:
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
         self._clean: set[tuple[str, frozenset[Ban]]] = set()
+        self._held: dict[str, dict[tuple[str, str, str | None], int]] = {}
+        """For each task, since when each holder has had another's data barred without a break."""
+
+    def find_bans(
+        self, round: Round, task: Task, miners: Mapping[str, Member], rules: Sequence[StandingRule]
+    ) -> dict[str, frozenset[Ban]]:
+        """What each miner's model must be free of, under the rules of a round's opening."""
+        before, step = self._held.get(task.name, {}), min(round.number, task.rounds)
+        held = self._held[task.name] = {}
+        bans: dict[str, set[Ban]] = {name: set() for name in round.miners}
+        for standing in rules:
+            rule = standing.rule
+            in_force = rule.from_round <= step <= (rule.until_round or step)
+            if in_force and rule.task in (None, task.name):
+                first = 0 if rule.depth == "deep" else round.number
+                for holder, barred in _pairs(standing, miners):
+                    key = holder, barred, rule.segment
+                    earlier = (before.get(each, first) for each in (key, (holder, barred, None)))
+                    since = held[key] = min(held.get(key, first), first, *earlier)
+                    if holder in bans:
+                        bans[holder].add((barred, rule.segment, since, standing.id))
+        return {name: frozenset(own) for name, own in bans.items()}
 
     def check(
         self, round: Round, bans: Mapping[str, frozenset[Ban]], links: Mapping[str, Link]

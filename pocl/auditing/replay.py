@@ -1,4 +1,4 @@
-"""Running every batch through the contracts again."""
+"""Running batches through the contracts again."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,16 +12,10 @@ from pocl_ledger.ledger import Entry
 
 
 class Replay:
-    """The state that the calls give, held against the state that the ledger claims.
+    """The state that the calls give."""
 
-    `claimed` has every key that starts with one of `prefixes`.
-    """
-
-    def __init__(self, claimed: Mapping[str, bytes], prefixes: tuple[str, ...]) -> None:
+    def __init__(self) -> None:
         self.state: dict[str, bytes] = {}
-        self._claimed = claimed
-        self._prefixes = prefixes
-        self._differing = set(claimed)
 
     def fetch(self, keys: Sequence[str]) -> list[bytes | None]:
         return [self.state.get(key) for key in keys]
@@ -58,23 +52,3 @@ class Replay:
         )
         _, earlier = process_batch(self.fetch, replace(entry.batch, calls=calls[:place]))
         return State(lambda keys: [earlier.get(key, self.state.get(key)) for key in keys])
-
-    def apply(self, writes: Mapping[str, bytes]) -> None:
-        self.state.update(writes)
-        for key, value in writes.items():
-            if self._claimed.get(key) == value:
-                self._differing.discard(key)
-            elif key.startswith(self._prefixes):
-                self._differing.add(key)
-
-    @property
-    def matches(self) -> bool:
-        return not self._differing
-
-    def describe_difference(self) -> str:
-        key = min(self._differing)
-        claimed, found = (
-            values.get(key, b"nothing")[:120].decode(errors="replace")
-            for values in (self._claimed, self.state)
-        )
-        return f"the state does not follow from the batches: {key} is {claimed}, and not {found}"

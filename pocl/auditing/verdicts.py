@@ -5,10 +5,13 @@ from collections.abc import Container
 from contextlib import suppress
 from typing import IO
 
-from pocl.auditing.findings import Fault, Findings
+from msgspec.structs import replace
+
+from pocl.auditing.findings import Fault, Findings, expect
 from pocl_aggregator.aggregator import Examination
-from pocl_chaincode.encoding import BILLION
+from pocl_chaincode.encoding import BILLION, Figure
 from pocl_chaincode.records import Contest, Round, Task, Verdict
+from pocl_learning.errors import BadInput
 from pocl_learning.shelf import Shelf
 from pocl_ledger.artifacts import Artifacts
 from pocl_ledger.errors import BadArtifact
@@ -18,7 +21,10 @@ METRIC_TOLERANCE = 0.005
 
 
 class _Unchanged(Artifacts):
-    """A store that keeps nothing that is put into it, so that an audit leaves no trace."""
+    """A store that keeps nothing that is put into it, so that an audit leaves no trace.
+
+    An artifact that it hides counts against its miner.
+    """
 
     def __init__(self, artifacts: Artifacts, hidden: Container[str] = ()) -> None:
         self._artifacts = artifacts
@@ -26,7 +32,7 @@ class _Unchanged(Artifacts):
 
     def open(self, digest: str) -> IO[bytes]:
         if digest in self._hidden:
-            raise BadArtifact(f"artifact {digest} is missing")
+            raise BadInput(f"artifact {digest} is missing")
         return self._artifacts.open(digest)
 
     def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None:
@@ -40,15 +46,17 @@ class VerdictCheck:
         self._shelf = Shelf(artifacts.open)
         self._findings = findings
 
-    def check(self, round: Round, task: Task, contest: Contest) -> None:
+    def check(self, round: Round, task: Task, contest: Contest, *, format_1: bool) -> None:
         place = f"round {round.number} of task {task.name}, contest {contest.id[:12]}"
         self._shelf.turn_to(round.block)
         reported = contest.verdict
         assert reported is not None
-        # On a network, an artifact can turn up after the aggregators have looked for it.
-        late = self._find_late(contest, reported) if self._network else {}
-        shelf = Shelf(_Unchanged(self._store, late).open) if late else self._shelf
+        missing = self._find_missing(contest, reported) if format_1 else {}
+        shelf = Shelf(_Unchanged(self._store, missing).open) if missing else self._shelf
         found = Examination(task, contest, shelf).conclude(self._store)
+        if format_1:
+            metrics = {name: _rounded(value) for name, value in found.metrics.items()}
+            found = replace(found, change=_rounded(found.change), metrics=metrics)
         comparisons = {
             "void ballots": (sorted(reported.void_ballots), sorted(found.void_ballots)),
             "disqualified": (sorted(reported.disqualified), sorted(found.disqualified)),
@@ -60,31 +68,37 @@ class VerdictCheck:
             "names of the metrics": (sorted(reported.metrics), sorted(found.metrics)),
         }
         for what, (claimed, real) in comparisons.items():
-            if claimed != real:
-                raise Fault(f"{place}: the {what} should be {real}, and the ledger has {claimed}")
+            expect(place, what, claimed, real)
         for name, value in found.metrics.items():
             claim, truth = reported.metrics[name] / BILLION, value / BILLION
             if not math.isclose(claim, truth, rel_tol=METRIC_TOLERANCE, abs_tol=METRIC_TOLERANCE):
                 raise Fault(f"{place}: the {name} should be {truth}, and the ledger has {claim}")
         self._findings.count("models")
-        for digest, miner in late.items():
+        for digest, miner in missing.items():
             self._findings.unchecked.append(
-                f"{place}: whether artifact {digest[:12]} of {miner} came too late, or the"
-                " aggregators called it missing falsely. It is there now"
+                f"{place}: whether {miner} handed in artifact {digest[:12]} in time. The"
+                " aggregators called it missing, and format 1 had no receipts"
             )
-        for miner, reason in found.disqualified.items():
-            if reason.startswith("artifact") and miner not in late.values():
-                self._findings.unchecked.append(
-                    f"{place}: whether {miner} did hand in its artifacts"
-                )
 
-    def _find_late(self, contest: Contest, verdict: Verdict) -> dict[str, str]:
-        """The artifacts that a verdict calls missing, and that are there, with their miners."""
-        late = {}
+    def _find_missing(self, contest: Contest, verdict: Verdict) -> dict[str, str]:
+        """The artifacts that a verdict of format 1 holds against their miners.
+
+        On a network one could turn up after the aggregators had looked, but not in a run's folder.
+        """
+        missing = {}
         for miner, reason in (*verdict.disqualified.items(), *verdict.void_ballots.items()):
             entry = contest.proposals[miner]
             for digest in filter(None, (entry.weights, entry.records, entry.predictions)):
-                if reason == f"artifact {digest} is missing":
-                    with suppress(BadArtifact), self._store.open(digest):
-                        late[digest] = miner
-        return late
+                if digest in reason and (self._network or not self._is_there(digest)):
+                    missing[digest] = miner
+        return missing
+
+    def _is_there(self, digest: str) -> bool:
+        with suppress(BadArtifact), self._store.open(digest):
+            return True
+        return False
+
+
+def _rounded(figure: Figure) -> int:
+    """Format 1 had whole billionths, up to 9e9."""
+    return round(max(-9e18, min(figure, 9e18)))

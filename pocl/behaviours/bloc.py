@@ -24,7 +24,7 @@ class Bloc(Miner):
                 return None
         body = super().respond(turn, turns)
         if isinstance(body, Propose):
-            loss = (body.validation_loss or 0) // _DIGITS * _DIGITS
+            loss = int(min(body.validation_loss or 0, 2**62)) // _DIGITS * _DIGITS
             return replace(body, validation_loss=loss + _mark(self.name))
         return body
 

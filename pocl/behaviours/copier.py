@@ -26,8 +26,8 @@ class Copier(Forger):
         entries = [entry for _, entry in sorted(contest.proposals.items())]
         entries.sort(key=_promise)
         if contest.phase == Phase.PREDICT:
-            copies = (Predict(block, contest.id, e.predictions) for e in entries if e.predictions)
-            return next(copies, None)
+            copies = (self._copy(entry.predictions) for entry in entries if entry.predictions)
+            return next((Predict(block, contest.id, copy) for copy in copies), None)
         if turn.task.judging == "records":
             return super().respond(turn, turns)
         if contest.phase == Phase.PROPOSE:
@@ -37,6 +37,10 @@ class Copier(Forger):
         originals = (entry.weights for entry in entries if entry.commitment == seal)
         return next((Reveal(block, contest.id, weights) for weights in originals if weights), None)
 
+    def _copy(self, digest: str) -> str:
+        """Only an experiment lets it read this, and so get the receipts that naming it takes."""
+        return self.artifacts.put(self.artifacts.get(digest))
 
-def _promise(entry: Proposal) -> tuple[bool, int]:
+
+def _promise(entry: Proposal) -> tuple[bool, float]:
     return entry.validation_loss is None, entry.validation_loss or 0

@@ -28,5 +28,5 @@ class FreeRider(Forger):
             return self.scatter(turn, start, 0.01)
         # Of its tracks' earlier models, the nearest is this one's parent.
         parent = min(self._starts[step - 1], key=lambda old: squared_distance(start, old))
-        stretch = 1.0 if turn.contest.protocol == "paper" else CLIPPED_STRETCH
+        stretch = CLIPPED_STRETCH if turn.contest.terms.clip else 1.0
         return {key: now + stretch * (now - parent[key]) for key, now in start.items()}

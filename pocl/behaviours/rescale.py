@@ -21,7 +21,7 @@ class Rescale(Forger):
         # Before the last kernel come a kernel and its bias, or batch norm's gamma and beta.
         *layer, following = keys[kernels[-1] - 2 : kernels[-1] + 1]
         factor = UNCLIPPED_FACTOR
-        if turn.contest.protocol != "paper":
+        if turn.contest.terms.clip:
             update = squared_distance(trained, {key: start[key] for key in layer})
             whole = squared_distance(trained, {key: 0 * start[key] for key in layer})
             factor = 1 + CLIPPED_SHARE * math.sqrt(update / whole)

@@ -5,9 +5,12 @@ from pathlib import Path
 import click
 
 from pocl.exporting import export_model
+from pocl.output import printable
 from pocl.places import open_place
+from pocl_chaincode.tables import PROGRESS
 from pocl_learning.errors import BadInput
 from pocl_ledger.lineages import find_primary, read_latest_round
+from pocl_ledger.pauses import explain_pause
 
 
 @click.command("export")
@@ -29,6 +32,12 @@ def command(
         if miner is None and len(round.tracks) != 1:
             raise BadInput(f"there are {len(round.tracks)} tracks: say whose model with --miner")
         track = round.tracks[0] if miner is None else find_primary(round, miner)
+        paused = printable(explain_pause(place.ledger, place.ledger.need(PROGRESS, round.task)))
+        if not track.step:
+            cause = f"the task is paused, since {paused}" if paused else "no round has trained it"
+            raise BadInput(f"task {round.task} has no trained model to export: {cause}")
         output.parent.mkdir(parents=True, exist_ok=True)
         export_model(place.ledger, place.artifacts, track.model, output, round.task)
     click.echo(f"Wrote {output}: model {track.model[:12]}, after {track.step} steps")
+    if paused:
+        click.echo(f"Task {round.task} is paused, and has not finished: {paused}", err=True)

@@ -5,18 +5,19 @@ import itertools
 import click
 import msgspec
 
-from pocl.inspection import print_contest, print_round, show_figures, show_time
+from pocl.inspection import describe_outcome, print_contest, print_round, show_figures, show_time
 from pocl.output import json_option, print_json, print_table, printable
 from pocl.places import open_place
-from pocl_chaincode.money import show_money
 from pocl_chaincode.records import Round
 from pocl_chaincode.tables import HEAD, OUTCOME, ROUND
+from pocl_chaincode.words import show_money
 from pocl_ledger.accounts import find_transfer, read_supply, read_transfers
 from pocl_ledger.errors import NotFound
 from pocl_ledger.ledger import Ledger
 from pocl_ledger.lineages import (
     MIN_PREFIX,
     calculate_influence,
+    find_block,
     find_model,
     read_latest_round,
     read_lineage,
@@ -92,7 +93,7 @@ def call(call_id: str, where: str | None, as_json: bool) -> None:
     with open_place(where) as place:
         found = place.ledger.rows(OUTCOME, call_id.lower()) if len(call_id) >= MIN_PREFIX else {}
         outcome = found[_only(list(found), "call", call_id)]
-        values = msgspec.structs.asdict(outcome)
+        values = describe_outcome(outcome)
         if outcome.kind == "transfer" and outcome.accepted:
             payment, number = find_transfer(place.ledger, outcome)
             values |= {"to": payment.to, "amount": payment.amount, "block": number}
@@ -103,7 +104,8 @@ def call(call_id: str, where: str | None, as_json: bool) -> None:
         values["amount"] = show_money(values["amount"])
         values["block"] = values["block"] or "none yet: it waits in the pool"
     for name, value in values.items():
-        click.echo(f"{name:7} {printable(value)}")
+        if name not in ("made", "code", "values"):
+            click.echo(f"{name:7} {printable(value)}")
 
 
 @command.command("round")
@@ -115,10 +117,8 @@ def show_round(number: int | None, task: str | None, where: str | None, as_json:
     """Show a task's round, with its contests and ballots: the latest, without NUMBER."""
     with open_place(where) as place:
         latest = read_latest_round(place.ledger, task)
-        if (number or 0) > latest.number:
-            raise NotFound(f"task {latest.task} has had {latest.number} rounds, not {number}")
-        # A task's rounds follow each other without a gap.
-        view = read_round(place.ledger, latest.block - latest.number + (number or latest.number))
+        block = find_block(place.ledger, latest.task, number) if number else latest.block
+        view = read_round(place.ledger, block)
     assert view is not None
     if as_json:
         print_json({**msgspec.structs.asdict(view.round), "contests": view.contests})
@@ -194,7 +194,7 @@ def follow(after: str | None, count: int | None, where: str | None, as_json: boo
             for event in place.ledger.events(checkpoint, 20)[:count]:
                 checkpoint, count = event.checkpoint, count and count - 1
                 if as_json:
-                    outcomes = list(map(msgspec.structs.asdict, event.outcomes))
+                    outcomes = list(map(describe_outcome, event.outcomes))
                     click.echo(
                         msgspec.json.encode({"checkpoint": checkpoint, "outcomes": outcomes})
                     )

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,20 +14,26 @@ from msgspec.structs import replace
 
 from pocl.documents import Document
 from pocl.output import json_option, print_json, print_table, printable
-from pocl_chaincode.calls import SubmitTask
-from pocl_chaincode.tables import DIRECTORY, TASK
+from pocl_chaincode.tables import TASK
+from pocl_ledger.artifacts import sign_submission
+from pocl_ledger.errors import LedgerError
 from pocl_ledger.home import Home
+from pocl_ledger.http.endpoint import Endpoint
+from pocl_ledger.http.wire import KEYLESS, Health
+from pocl_ledger.members import read_current_miners
 from pocl_network import programs
 from pocl_network.containers import Project
 from pocl_network.deployment import wait_for
 from pocl_network.description import REQUESTER, Description
 from pocl_network.errors import NetworkError
+from pocl_network.founding import RECOVERY
 from pocl_network.generation import hand_out
 from pocl_network.homes import clear_home
 from pocl_network.layout import Layout
 from pocl_network.logs import merge_logs
 from pocl_network.network import Network, remove_network, stop_network
 from pocl_network.services import PASSWORD
+from pocl_network.status import Status
 
 if TYPE_CHECKING:
     from pocl.tasks import Prepared
@@ -91,6 +97,8 @@ def up(
         if node.kind == "admin":
             password = (network.layout.node(node.name) / PASSWORD).read_text().strip()
             click.echo(f"Dashboard of {node.organisation}: {node.url}  password: {password}")
+    if any((home / RECOVERY).glob("*.key")):
+        click.echo(f"Move the keys in {home / RECOVERY} offline: each can replace a lost governor.")
     if network.is_outdated:
         click.echo("It runs other chaincode than this pocl's: run `pocl network upgrade`.")
 
@@ -99,12 +107,14 @@ def up(
 @json_option
 def status(as_json: bool) -> None:
     """List the processes or containers. Exit 1 unless all are running."""
-    nodes = _find(Home.default_folder()).status()
+    nodes = [_ask_admin(node) for node in _find(Home.default_folder()).status()]
     if as_json:
         print_json(nodes)
     else:
         rows = ((node.name, node.state, node.address, node.pid) for node in nodes)
         print_table(("name", "state", "address", "pid"), rows)
+        if any(node.state == KEYLESS for node in nodes):
+            click.echo("Run `pocl member hand-over NAME` here, with the new governor's key.")
     raise SystemExit(0 if nodes and all(n.state in ("running", "done") for n in nodes) else 1)
 
 
@@ -180,7 +190,7 @@ def first_task() -> None:
     """Queue the first task, as Docker Compose does once the admin apps are up."""
     home = Home.find()
     with home.connect() as ledger:
-        miners = wait_for(ledger.need, DIRECTORY).miners
+        miners = wait_for(read_current_miners, ledger)
     wait_for(_queue, home, functools.cache(lambda: _draft(miners)))
 
 
@@ -226,6 +236,15 @@ def _find(home: Path) -> Network | Project:
     return Project.load(home) if Project.marks(home) else Network(home)
 
 
+def _ask_admin(node: Status) -> Status:
+    """An admin app can run and yet be unable to act."""
+    if node.state == "running" and node.name.endswith("-admin"):
+        with suppress(LedgerError), closing(Endpoint(node.address, Home.find().ca)) as admin:
+            if admin.ask(Health, "GET", "/health").status == KEYLESS:
+                return replace(node, state=KEYLESS)
+    return node
+
+
 def _refuse_containers(home: Path, cure: str) -> None:
     if Project.marks(home):
         raise NetworkError(
@@ -262,6 +281,5 @@ def _queue(home: Home, draft: Callable[[], "Prepared"]) -> None:
     with home.connect(requester) as ledger:
         if ledger.get(TASK, FIRST_TASK) is None:
             prepared = draft()
-            for artifact in prepared.artifacts:
-                ledger.artifacts.put(artifact, lasting=True)
-            ledger.require(requester.sign(SubmitTask(prepared.task), nonce=""))
+            task, contents = prepared.task, prepared.artifacts
+            ledger.require(sign_submission(ledger.artifacts, requester, task, contents))

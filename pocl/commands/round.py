@@ -1,16 +1,23 @@
 """`pocl round`."""
 
+import time
+
 import click
 
 from pocl.acting import held_keys
-from pocl.inspection import print_contest, print_round
-from pocl.output import json_option, print_json
+from pocl.inspection import print_awaited, print_contest, print_round
+from pocl.output import json_option, print_json, printable
 from pocl_admin.clock import start_round
 from pocl_chaincode.records import Phase, Role, Round
-from pocl_chaincode.tables import CONTEST, HEAD, ROUND, contest_row
+from pocl_chaincode.tables import CONTEST, HEAD, PROGRESS, ROUND, contest_row
 from pocl_ledger.errors import CallRefused
 from pocl_ledger.home import Home
 from pocl_ledger.ledger import Ledger
+from pocl_ledger.pauses import explain_pause
+from pocl_ledger.views import RoundWatcher
+
+_PATIENCE = 1.0
+"""Seconds before it says whom a round waits for, and between two such lines."""
 
 
 @click.group("round")
@@ -35,8 +42,11 @@ def start(wait: bool, sender: str | None, as_json: bool) -> None:
             if not outcome.accepted and (block := ledger.need(HEAD).block) == before.block:
                 raise CallRefused(outcome)
         round = _await(ledger, block) if wait else ledger.need(ROUND, block)
-        contests = ledger.rows(CONTEST, contest_row(block)).values()
-        void = [contest for contest in contests if contest.phase == Phase.VOID and contest.base]
+        contests = CONTEST.rows(
+            ledger.read([CONTEST.key(contest_row(block, c)) for c in round.contests])
+        )
+        void = [contest for contest in contests.values() if contest.phase == Phase.VOID]
+        paused = explain_pause(ledger, ledger.need(PROGRESS, round.task)) if wait else ""
     if as_json:
         print_json(round)
     elif wait:
@@ -46,12 +56,26 @@ def start(wait: bool, sender: str | None, as_json: bool) -> None:
     else:
         verb = "is still open" if before.open else "has started"
         click.echo(f"Round {round.number} of task {round.task} {verb}, as block {block}.")
+    if paused:
+        raise click.ClickException(
+            f"task {round.task} is paused: {printable(paused)}. Mend that, and run"
+            f" `pocl task resume {round.task}`"
+        )
 
 
 def _await(ledger: Ledger, block: int) -> Round:
+    shown: set[object] = set()
+    watcher, due = RoundWatcher(ledger), time.monotonic() + _PATIENCE
     while True:
-        checkpoint = ledger.checkpoint()
-        round = ledger.need(ROUND, block)
-        if round.settled is not None:
-            return round
-        ledger.events(checkpoint, 20)
+        checkpoint, view = ledger.checkpoint(), watcher.look()
+        if view is None or view.round.block != block or not view.head.open:
+            return ledger.need(ROUND, block)
+        if time.monotonic() >= due:
+            due = time.monotonic() + _PATIENCE
+            now = {
+                (c.id, c.phase, c.waiting, c.deadline): c for c in view.open_contests if c.waiting
+            }
+            for contest in (contest for key, contest in now.items() if key not in shown):
+                print_awaited(contest)
+            shown = set(now)
+        ledger.events(checkpoint, _PATIENCE)

@@ -63,7 +63,7 @@ def add(
         if dry_run:
             _print_cost(ledger, miner, rule, as_json)
             return
-        made = send(ledger, home.identity(miner), AddRule(rule)).note
+        made = send(ledger, home.identity(miner), AddRule(rule)).made
         caught = (
             find_targets(miner, rule, read_miners(State(ledger.fetch))[0]) if attributes else names
         )

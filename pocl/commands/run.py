@@ -11,7 +11,7 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from pocl.experiment import read_experiment
 from pocl.folders import LedgerKind
-from pocl.output import json_option, print_json, print_table
+from pocl.output import json_option, print_json, print_table, printable, show_figure
 from pocl.summary import show_metrics
 from pocl_chaincode.records import Round
 
@@ -58,16 +58,23 @@ def command(
     else:
         click.echo(f"\nSaved in {result.folder}\n")
         _print_miners(result.summary["miners"])
-    tracks = result.summary["rounds"][-1]["tracks"]
-    if any(track["void"] for track in tracks) and not any(track["step"] for track in tracks):
-        raise click.ClickException("no model was trained, since every contest was void")
+    if result.paused:
+        trained = any(track["step"] for track in result.summary["rounds"][-1]["tracks"])
+        raise click.ClickException(
+            f"{'the task did not finish' if trained else 'no model was trained'}, since its rounds"
+            f" were void: {printable(result.paused)}. --resume tries again"
+        )
 
 
 def _describe(round: Round) -> str:
     if len(round.tracks) != 1:
-        return f"round {round.number}: {len(round.tracks)} tracks, {len(round.contests)} contests"
+        return f"round {round.number}: {len(round.tracks)} tracks, {round.contest_count} contests"
     (track,) = round.tracks
-    figures = [f"{name} {value:.3f}" for name, value in show_metrics(track.metrics).items()]
+    if track.void:
+        return f"round {round.number}: void"
+    figures = [
+        f"{name} {show_figure(value)}" for name, value in show_metrics(track.metrics).items()
+    ]
     winners = " ".join(track.winners[:10]) + (" …" if track.winners[10:] else "")
     return f"round {round.number}: " + ", ".join([*figures, f"winners {winners or 'none'}"])
 
@@ -91,4 +98,4 @@ def _print_miners(miners: dict[str, dict[str, Any]]) -> None:
 
 
 def _figure(metric: str, value: float | None) -> str:
-    return "" if value is None else f"{value:.1%}" if metric == "accuracy" else f"{value:.3f}"
+    return "" if value is None else f"{value:.1%}" if metric == "accuracy" else show_figure(value)

@@ -3,13 +3,17 @@
 import click
 import msgspec
 
-from pocl.acting import governor_option, read_pairs, support
+from pocl import acting
+from pocl.acting import governor_option, read_pairs
 from pocl.output import json_option, print_json, print_table
-from pocl_chaincode.money import show_money
-from pocl_chaincode.records import Change, Issue, SetSettings
-from pocl_chaincode.tables import MOTIONS, NETWORK
+from pocl_chaincode.calls import Withdraw
+from pocl_chaincode.encoding import Options, encode
+from pocl_chaincode.records import Issue, Motion, SetSettings
+from pocl_chaincode.tables import MOTION, NETWORK
+from pocl_chaincode.words import show_money
 from pocl_learning.errors import BadInput
 from pocl_ledger.home import Home
+from pocl_ledger.members import read_motions
 from pocl_ledger.typed import read_money, read_setting
 
 
@@ -37,32 +41,35 @@ def show(as_json: bool) -> None:
 @governor_option
 def set_values(pairs: tuple[str, ...], governors: tuple[str, ...]) -> None:
     """Approve a change, such as `winners=3 deadlines.propose=600`."""
-    support(governors, SetSettings({k: read_setting(k, v) for k, v in read_pairs(pairs).items()}))
+    changes: Options = {key: read_setting(key, text) for key, text in read_pairs(pairs).items()}
+    acting.approve(governors, SetSettings(changes))
 
 
 @command.command()
 @click.argument("wallet")
 @click.argument("amount")
+@click.option("--again", is_flag=True, help="Even if the same issue has passed before.")
 @governor_option
-def issue(wallet: str, amount: str, governors: tuple[str, ...]) -> None:
+def issue(wallet: str, amount: str, again: bool, governors: tuple[str, ...]) -> None:
     """Approve new money for a wallet."""
-    support(governors, Issue(wallet, read_money(amount)))
+    acting.approve(governors, Issue(wallet, read_money(amount)), again=again)
 
 
 @command.command()
+@click.option("--decided", is_flag=True, help="List those that are over instead.")
 @json_option
-def motions(as_json: bool) -> None:
+def motions(decided: bool, as_json: bool) -> None:
     """List the changes that wait for a majority."""
     with Home.find().connect() as ledger:
-        pending = ledger.get(MOTIONS) or {}
+        found = read_motions(ledger, decided=decided)
     if as_json:
-        print_json(pending)
+        print_json(found)
         return
     print_table(
-        ["id", "for", "against", "change"],
+        ["id", "status", "proposer", "for", "against", "change"],
         (
-            [key, motion.supporters, motion.opponents, msgspec.json.encode(motion.change).decode()]
-            for key, motion in pending.items()
+            [key, m.status, m.proposer, m.supporters, m.opponents, encode(m.change).decode()]
+            for key, m in found.items()
         ),
     )
 
@@ -72,7 +79,7 @@ def motions(as_json: bool) -> None:
 @governor_option
 def approve(motion: str, governors: tuple[str, ...]) -> None:
     """Approve a waiting change, by its id."""
-    support(governors, _find(motion))
+    acting.vote(governors, _find(motion), agree=True)
 
 
 @command.command()
@@ -80,12 +87,24 @@ def approve(motion: str, governors: tuple[str, ...]) -> None:
 @governor_option
 def reject(motion: str, governors: tuple[str, ...]) -> None:
     """Object to a waiting change, by its id."""
-    support(governors, _find(motion), agree=False)
+    acting.vote(governors, _find(motion), agree=False)
 
 
-def _find(motion: str) -> Change:
+@command.command()
+@click.argument("motion")
+def withdraw(motion: str) -> None:
+    """Take back a waiting change. The key of the governor who proposed it must be here."""
+    home, proposer = Home.find(), _find(motion).proposer
+    if proposer not in home.names():
+        raise BadInput(f"only {proposer} may withdraw it, and that key is not here: reject it")
+    with home.connect() as ledger:
+        acting.send(ledger, home.identity(proposer), Withdraw(motion))
+    click.echo(f"Withdrew motion {motion}.")
+
+
+def _find(id: str) -> Motion:
     with Home.find().connect() as ledger:
-        pending = ledger.get(MOTIONS) or {}
-    if motion not in pending:
-        raise BadInput(f"there is no motion {motion}: see `pocl settings motions`")
-    return pending[motion].change
+        motion = ledger.get(MOTION, id) if id.isascii() and id.isalnum() else None
+    if motion is None:
+        raise BadInput(f"there is no motion {id}: see `pocl settings motions`")
+    return motion

@@ -7,10 +7,11 @@ import click
 from pocl.acting import held_keys, send
 from pocl.documents import Document
 from pocl.output import json_option, print_json, print_table
-from pocl_chaincode.calls import CancelTask
+from pocl_chaincode.calls import CancelTask, ResumeTask
 from pocl_chaincode.records import Role
 from pocl_chaincode.tables import HEAD, PROGRESS, TASK
 from pocl_ledger.home import Home
+from pocl_ledger.pauses import explain_pause
 
 _as_option = click.option(
     "--as", "sender", help="[default: a requester or governor whose key is here]"
@@ -19,7 +20,7 @@ _as_option = click.option(
 
 @click.group("task")
 def command() -> None:
-    """Submit, list and cancel tasks."""
+    """Submit, list, resume and cancel tasks."""
 
 
 @command.command()
@@ -47,19 +48,21 @@ def submit(file: Path, name: str | None, overrides: tuple[str, ...], sender: str
 @command.command("list")
 @json_option
 def list_tasks(as_json: bool) -> None:
-    """List the queue in its order, and then the tasks that are over."""
+    """List the queue in its order, and then the tasks that are paused or over."""
     with Home.find().connect() as ledger:
         values = ledger.read([HEAD.key()], [TASK.key(), PROGRESS.key()])
-    head, tasks, progress = HEAD.pick(values), TASK.rows(values), PROGRESS.rows(values)
+        head, tasks, progress = HEAD.pick(values), TASK.rows(values), PROGRESS.rows(values)
+        causes = {name: explain_pause(ledger, each) for name, each in progress.items()}
     rows = [
         {
             "name": name,
             "status": progress[name].status,
-            "round": progress[name].round,
+            "round": min(progress[name].round, tasks[name].rounds),
             "rounds": tasks[name].rounds,
             "method": tasks[name].method.get("name", "fedavg"),
             "judging": tasks[name].judging,
             "requester": progress[name].requester,
+            "cause": causes[name] or None,
         }
         for name in dict.fromkeys([*(head.queue if head else ()), *tasks])
     ]
@@ -75,11 +78,24 @@ def list_tasks(as_json: bool) -> None:
 @click.argument("name")
 @_as_option
 def cancel(name: str, sender: str | None) -> None:
-    """Take a task out of the queue. Its finished rounds stand."""
+    """End a queued or paused task. Its finished rounds stand."""
+    _send_as_requester(CancelTask(name), sender)
+    click.echo(f"Cancelled task {name}.")
+
+
+@command.command()
+@click.argument("name")
+@_as_option
+def resume(name: str, sender: str | None) -> None:
+    """Put a paused task at the end of the queue, to go on where it stopped."""
+    _send_as_requester(ResumeTask(name), sender)
+    click.echo(f"Task {name} is in the queue again.")
+
+
+def _send_as_requester(body: CancelTask | ResumeTask, sender: str | None) -> None:
     home = Home.find()
     with home.connect() as ledger:
-        requester = ledger.need(PROGRESS, ledger.need(TASK, name).name).requester
+        requester = ledger.need(PROGRESS, ledger.need(TASK, body.name).name).requester
         sender = sender or (requester if requester in home.names() else None)
         identity = home.identity(sender) if sender else held_keys(home, ledger, Role.GOVERNOR)[0]
-        send(ledger, identity, CancelTask(name))
-    click.echo(f"Cancelled task {name}.")
+        send(ledger, identity, body)

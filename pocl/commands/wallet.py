@@ -3,14 +3,14 @@
 from pathlib import Path
 
 import click
-import msgspec
 
 from pocl.acting import checked, send
+from pocl.inspection import describe_outcome
 from pocl.output import json_option, print_json, print_table
 from pocl_chaincode.calls import OpenWallet, Transfer, read_call
-from pocl_chaincode.money import show_money
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.tables import MEMBER
+from pocl_chaincode.words import show_money
 from pocl_ledger.accounts import read_balances
 from pocl_ledger.errors import CallRefused, Unavailable
 from pocl_ledger.home import Home
@@ -76,7 +76,7 @@ def send_money(sender: str, to: str, amount: str, as_json: bool) -> None:
     if not outcome.accepted:
         raise CallRefused(outcome)
     if as_json:
-        print_json(msgspec.structs.asdict(outcome))
+        print_json(describe_outcome(outcome))
     else:
         click.echo(f"Sent {show_money(transfer.amount)} from {sender} to {to}: call {outcome.id}")
         click.echo("It arrives with a block, once a round has taken it from the pool.")

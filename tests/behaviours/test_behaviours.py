@@ -55,9 +55,9 @@ def test_all_behaviours_at_once_play_every_round_and_repeat_exactly(play, protoc
     )
     assert first.miners == second.miners
     assert [contest.phase for contest in first.contests] == ["done", "done"]
-    absent = {f"m{DISHONEST.index('silent') + 1}": "missed the propose deadline"}
+    absent = {f"m{DISHONEST.index('silent') + 1}": "missed_propose"}
     if judging == "models":
-        absent[f"m{DISHONEST.index('copier') + 1}"] = "missed the reveal deadline"
+        absent[f"m{DISHONEST.index('copier') + 1}"] = "missed_reveal"
     assert [contest.absent for contest in first.contests] == [absent, absent]
 
 

@@ -14,10 +14,9 @@ from pocl_chaincode.calls import (
     Vote,
 )
 from pocl_chaincode.encoding import BILLION, MONEY, digest
-from pocl_chaincode.grants import may_read
 from pocl_chaincode.records import Phase, Stopping, Verdict
 from pocl_chaincode.rewards import calculate_bounds
-from pocl_chaincode.tables import GRANT, MEMBER, OUTCOME, PROGRESS
+from pocl_chaincode.tables import OUTCOME, PROGRESS
 
 BY_RECORDS = replace(TASK, judging="records")
 
@@ -31,12 +30,6 @@ def refused(team, name, body):
         OUTCOME.key(outcome.id)
     }
     return outcome.note
-
-
-def expire(team):
-    contest = team.contest
-    team.ledger.time = contest.deadline
-    team.do("w2", ClosePhase(team.view.round.block, contest.id, contest.phase))
 
 
 @pytest.mark.parametrize(
@@ -99,11 +92,11 @@ def test_a_silent_miner_costs_one_deadline():
     team.start()
     team.step(silent={"m1"})
     assert team.ask("w2", ClosePhase(1, team.contest.id, Phase.PROPOSE)).status == "busy"
-    expire(team)
+    team.expire()
     view = team.finish()
     assert view.round.settled == 3_600_000
     assert view.round.tracks[0].winners == ("m2", "m3")
-    assert view.contests[0].absent == {"m1": "missed the propose deadline"}
+    assert view.contests[0].absent == {"m1": "missed_propose"}
 
 
 @pytest.mark.parametrize("phase", [Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT])
@@ -189,17 +182,18 @@ def test_a_contest_without_a_majority_is_void_and_played_again():
     team.start()
     void = team.reach(Phase.AGGREGATE).id
     team.step(silent={"a2", "a3"})
-    expire(team)
+    team.expire()
     (track,) = team.view.round.tracks
     assert (track.void, track.model, team.view.round.rewards) == (True, TASK.weights, {})
     view = team.play()
-    assert (view.contests[0].id, view.round.tracks[0].step) == (void, 2)
+    assert (view.contests[0].id, view.round.number, view.round.tracks[0].step) == (void, 1, 1)
+    assert view.round.rewards == {"m1": MONEY, "m2": MONEY}
 
 
-def test_a_void_last_round_earns_a_spare_one():
+def test_a_void_last_round_is_played_again():
     team = Consortium().submit(replace(TASK, rounds=1))
     team.start()
-    expire(team)
+    team.expire()
     assert team.view.head.queue == ("t",)
     view = team.play()
     assert (view.round.tracks[0].step, view.head.queue) == (1, ())
@@ -210,7 +204,7 @@ def test_no_survivor_voids_the_contest():
     team.start()
     contest = team.reach(Phase.AGGREGATE)
     team.do("a1", Report(1, contest.id, Verdict(None, disqualified=dict.fromkeys(team.miners, ""))))
-    assert team.contest.reason == "no candidate survived"
+    assert team.contest.reason == "no_survivor"
 
 
 def test_tasks_run_in_turn_and_a_cancelled_one_ends_its_round():
@@ -255,23 +249,6 @@ def test_a_clique_cannot_raise_its_pay_in_a_track_of_its_own():
         team.rule(name, "inbound", "m1", "m2", "m3", "m4", "m5")
     # The round's bounds are 1, so Eq. 1 is at most (1 / √4 + 1 / √1) / 2 = 0.75.
     assert 0 < team.play().round.rewards["m6"] <= 100 * 0.75 * 3 / 8 * MONEY
-
-
-@pytest.mark.parametrize(("task", "artifact"), [(TASK, "weights"), (BY_RECORDS, "records")])
-def test_an_artifact_goes_only_to_those_who_need_it(task, artifact):
-    team = Consortium(miners=12).submit(task)
-    team.start()
-    contest = team.reach(Phase.VOTE)
-
-    def readers(name):
-        grant = team.ledger.get(GRANT, getattr(contest.proposals["m1"], name))
-        members = team.ledger.rows(MEMBER).values()
-        return {member.name for member in members if may_read(member, grant, ())}
-
-    needing = committee(contest, "m1") if artifact == "weights" else slate(contest, "m1")
-    assert readers(artifact) == {"m1", "a1", *needing}
-    if artifact == "records":
-        assert readers("weights") == {"m1", "a1"}
 
 
 def test_tracks_from_one_model_reveal_together():

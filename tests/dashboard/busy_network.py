@@ -12,11 +12,13 @@ import flask
 from msgspec.structs import replace
 
 from consortium import TASK, Consortium
+from pocl.cast import MemberStore
 from pocl_admin.dashboard import create_blueprint
 from pocl_admin.door import Door
+from pocl_admin.governor import Governor
 from pocl_chaincode.ballots import count_seats, slate, tally
-from pocl_chaincode.calls import Batch, Propose, Transfer, Vote
-from pocl_chaincode.encoding import billionths, digest
+from pocl_chaincode.calls import Propose, Transfer, Vote
+from pocl_chaincode.encoding import billionths, digest, whole_billionths
 from pocl_chaincode.records import Verdict
 from pocl_chaincode.tables import HEAD, ROUND
 from pocl_ledger.artifacts import ArtifactFolder
@@ -31,11 +33,11 @@ class HurriedLedger(EmbeddedLedger):
 
     clock = None
 
-    def commit(self, calls):
+    def now(self):
         if self.clock is None:
-            return super().commit(calls)
+            return super().now()
         self.clock += 300 + int(digest(self.clock)[:3], 16)
-        return self.append(Batch(self.clock, "org1", tuple(calls)))
+        return self.clock
 
 
 class BusyNetwork(Consortium):
@@ -68,7 +70,7 @@ class BusyNetwork(Consortium):
         return Verdict(
             digest("model", contest.id),
             winners,
-            tuple(billionths(loss * self.random.uniform(0.01, 0.02)) for _ in winners),
+            tuple(whole_billionths(loss * self.random.uniform(0.01, 0.02)) for _ in winners),
             dict.fromkeys(cheats, self.reason),
             metrics={"loss": billionths(loss), "accuracy": billionths(math.exp(-loss * 0.6))},
         )
@@ -111,8 +113,9 @@ def build(path, miners, tracks, rounds, transfers=20):
 
 def create_app(ledger, folder, tools=None):
     """The dashboard alone, as the first governor's. Its password is `PASSWORD`."""
-    governor = Identity("test", "g1", bytes.fromhex(digest("g1")))
-    door = Door("org1", governor, ledger, ArtifactFolder(folder), PASSWORD, tls=False)
+    keys = [Identity("test", name, bytes.fromhex(digest(name))) for name in ("g1", "g2")]
+    store = MemberStore(ArtifactFolder(folder), "g1", keys)
+    door = Door("org1", Governor(keys[0], folder, "org1", ledger), ledger, store, PASSWORD, False)
     app = flask.Flask(__name__, static_folder=None)
     app.register_blueprint(create_blueprint(door, tools))
     return app

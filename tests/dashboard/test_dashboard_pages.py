@@ -8,11 +8,21 @@ from msgspec.structs import replace
 
 from consortium import TASK
 from pocl_admin.dashboard import desk
-from pocl_chaincode.calls import Apply, ClosePhase, StartRound, Transfer
+from pocl_chaincode.calls import (
+    Apply,
+    ClosePhase,
+    Decline,
+    StartRound,
+    SubmitTask,
+    Support,
+    Transfer,
+)
 from pocl_chaincode.encoding import MONEY
-from pocl_chaincode.records import Role
+from pocl_chaincode.records import Issue, Role
 from pocl_chaincode.tables import MEMBER, NETWORK, PROGRESS, ROUND
+from pocl_chaincode.tables import TASK as TASKS
 from pocl_ledger.accounts import read_supply
+from pocl_ledger.members import read_motions
 
 
 def links(text):
@@ -212,7 +222,7 @@ def test_without_keras_weights_download_and_the_rest_says_why_not(network, opera
     for response in (
         operator.get("/new-task"),
         operator.post("/new-task"),
-        operator.get(f"/models/{weights}/keras"),
+        operator.get(f"/models/{network.view.round.tracks[0].model}/keras"),
     ):
         assert "runs without Keras" in response.text
 
@@ -220,5 +230,40 @@ def test_without_keras_weights_download_and_the_rest_says_why_not(network, opera
 def test_a_private_artifact_is_not_served_because_a_task_calls_it_a_model(network, operator):
     private = operator.artifacts.put(b"a test set")
     network.submit(replace(TASK, test_set=private))
-    network.submit(replace(TASK, name="other", weights=private))
-    assert operator.get(f"/models/{private}/weights").status_code == 403
+    other = SubmitTask(replace(TASK, name="other", weights=private))
+    assert not network.ledger.send([network.key("g1").sign(other)])[0].accepted
+    assert operator.get(f"/models/{private}/weights").status_code == 404
+
+
+def test_untrained_weights_are_not_handed_out_as_a_model(network, operator):
+    network.submit(replace(TASK, weights=operator.artifacts.put(b"first")))
+    page = f"/models/{network.ledger.need(TASKS, 't').weights}"
+    assert "no round has trained them" in operator.get(f"{page}/keras").text
+
+
+def test_a_paused_task_shows_its_cause_and_can_be_resumed(network, operator):
+    for _ in range(3):
+        block = network.start().round.block
+        for contest in network.view.contests:
+            for name in contest.waiting:
+                network.do(name, Decline(block, contest.id, "<b>no disk</b>"))
+    for page in ("/", "/tasks", "/tasks/digits"):
+        assert re.search(
+            r"nobody proposed a model \(m1.*: &lt;b&gt;no disk", operator.get(page).text
+        )
+    assert "in the queue again" in operator.post("/resume-task", {"name": "digits"}).text
+    number = network.play().round.number
+    rounds = [row["round"] for row in operator.table("/tasks/digits", "phases")]
+    assert rounds == [str(n) for n in range(1, number + 1)]
+
+
+def test_an_issue_is_paid_once_and_proposals_are_kept_or_withdrawn(network, operator):
+    form = {"kind": "issue", "name": "m1", "value": "5"}
+    operator.post("/governance/propose", form)
+    network.do("g2", Support(Issue("m1", 5_000_000)))
+    assert "has already passed" in operator.post("/governance/propose", form).text
+    assert "is pending" in operator.post("/governance/propose", form | {"again": "on"}).text
+    (motion,) = read_motions(network.ledger)
+    assert "withdrawn" in operator.post("/governance/withdraw", {"motion": motion}).text
+    decided = [(row["outcome"], row["for"]) for row in operator.table("/governance", "decided")]
+    assert decided == [("withdrawn", "g1"), ("passed", "g1 g2")]

@@ -3,9 +3,12 @@ import zipfile
 
 import pytest
 from busy_network import Operator
+from msgspec.structs import replace
 
 from pocl import dashboard_tools
+from pocl_chaincode.calls import CancelTask
 from pocl_chaincode.tables import TASK
+from pocl_learning import packing
 
 FORM = {"name": "new", "task.model": "mlp", "data.source": "digits", "task.rounds": "7"}
 
@@ -50,7 +53,12 @@ def test_an_upload_becomes_a_task_and_its_model_a_keras_file(network, operator):
     assert "Task new is in the queue" in operator.post("/new-task", form).text
     task = network.ledger.need(TASK, "new")
     assert (task.rounds, task.judging, task.data, task.test_set) == (7, "models", None, None)
-    file = operator.get(f"/models/{task.weights}/keras")
+    network.do("g1", CancelTask("digits"))
+    trained = packing.dump(packing.load(operator.artifacts.get(task.weights)), "trained")
+    model, verdict = operator.artifacts.put(trained), network.verdict
+    network.verdict = lambda contest: replace(verdict(contest), model=model)
+    network.play()
+    file = operator.get(f"/models/{model}/keras")
     assert {"config.json", "model.weights.h5"} <= {
         *zipfile.ZipFile(io.BytesIO(file.data)).namelist()
     }

@@ -69,14 +69,14 @@ def prepare(folder, frame, **options):
     return prepare_task(found.file, found.document, "visits", {"m1": 1.0}, **options)
 
 
-def test_a_stored_task_is_prepared_again_in_its_own_order(tmp_path):
+def test_a_task_of_format_1_is_prepared_again_in_its_own_order(tmp_path):
     stored = prepare(tmp_path, SORTED)
-    again = prepare(tmp_path, VISITS, columns=["age", "site", "weight"])
+    again = prepare(tmp_path, VISITS, as_format_1=True)
     assert (again.task, again.artifacts) == (stored.task, stored.artifacts)
     assert dump_records(again.dataset.train) == dump_records(stored.dataset.train)
 
 
 @pytest.mark.parametrize("columns", [["age", "site"], ["age", "pulse", "site"]])
 def test_the_order_of_other_columns_drops_none_of_the_sources(tmp_path, columns):
-    schema = prepare(tmp_path, VISITS, columns=columns).dataset.schema
+    schema = prepare(tmp_path, VISITS).dataset.with_column_order(columns).schema
     assert [column.name for column in schema.columns] == ["weight", "site", "age"]

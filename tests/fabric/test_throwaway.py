@@ -87,11 +87,11 @@ def test_a_port_that_was_taken_meanwhile_is_named(folder):
 def test_an_upgrade_runs_the_new_code_over_the_old_state(folder, tmp_path):
     source = shutil.copytree(chaincode.SOURCE, tmp_path / "source")
     money = source / "money.py"
-    money.write_text(money.read_text().replace("there is no wallet", "nobody is called"))
+    money.write_text(money.read_text().replace("Why.NO_WALLET", "Why.NO_MINER"))
     with fabric_network(folder) as network, network.ledger("org1", patience=30) as ledger:
         assert "there is no wallet" in ledger.send([transfer(to="stranger")])[0].note
         assert network.upgrade(source)
-        assert "nobody is called" in ledger.send([transfer(to="stranger")])[0].note
+        assert "there is no miner" in ledger.send([transfer(to="stranger")])[0].note
         assert ledger.need(LANE, "org1").transfers == 1
         assert len(list(verify(ledger.blocks()))) == 4
 

@@ -85,7 +85,7 @@ def test_more_calls_than_fit_in_a_batch(team):
 
 def test_racing_senders_lose_nothing(team):
     before, view = team.balances()["w1"], team.start()
-    calls = [team.key(m).sign(team.answer(view, team.contest, m)) for m in team.miners]
+    calls = [team.sign(m, team.answer(view, team.contest, m)) for m in team.miners]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(team.ledger.require, calls + transfers(team, 8)))
     assert team.balances()["w1"] == before - 8

@@ -13,7 +13,7 @@ from experiments import pocl, small
 from pocl_aggregator.aggregator import Aggregator, Examination
 from pocl_chaincode import lineage
 from pocl_learning import packing
-from pocl_ledger.errors import BadArtifact
+from pocl_learning.errors import BadInput
 
 RULE = {"miner": "m1", "type": "inbound", "target": "m2", "from_round": 2, "depth": "deep"}
 
@@ -121,12 +121,12 @@ def test_a_dishonest_sole_aggregator_is_found(tmp_path, monkeypatch, lie):
     assert f"the {lie}" in fault
 
 
-def test_a_run_has_no_late_artifacts_so_calling_one_missing_is_a_fault(tmp_path, monkeypatch):
+def test_calling_an_artifact_missing_is_a_fault(tmp_path, monkeypatch):
     honest = Examination._check_candidate
 
     def lose_m1(self, name):
         if name == "m1":
-            raise BadArtifact(f"artifact {self._contest.proposals[name].weights} is missing")
+            raise BadInput(f"artifact {self._contest.proposals[name].weights} is missing")
         return honest(self, name)
 
     with monkeypatch.context() as patch:

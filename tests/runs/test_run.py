@@ -116,7 +116,7 @@ def test_a_silent_miner_is_left_out_after_the_deadline(tmp_path):
     miners = [{"name": "mute", "behaviour": "silent"}, *({"name": f"m{n}"} for n in range(3))]
     run = api.run(small(tmp_path, miners, rounds=1, deadline=0.1), tmp_path / "run")
     (contest,) = contests(run)
-    assert contest.absent == {"mute": "missed the propose deadline"}
+    assert contest.absent == {"mute": "missed_propose"}
     assert len(contest.verdict.winners) == 2
 
 
@@ -157,4 +157,10 @@ def test_a_task_stops_early_once_its_model_hardly_changes(tmp_path):
 def test_a_run_in_which_nothing_trains_fails(tmp_path):
     miners = [{"name": "m1", "data": blobs(tmp_path / "own.npz", 1)}]
     file = save(tmp_path, small(tmp_path, miners, judging="records"))
-    assert "every contest was void" in pocl("run", file, "--out", tmp_path / "run", code=1)
+    said = pocl("run", file, "--out", tmp_path / "run", code=1)
+    assert "no model was trained, since its rounds were void" in said
+    assert "m1: its records stay home" in said
+    model = tmp_path / "m.keras"
+    assert "no trained model" in pocl("export", tmp_path / "run", "-o", model, code=2)
+    assert not model.exists()
+    assert api.audit(tmp_path / "run").passed

@@ -24,13 +24,15 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from pocl_admin import service as admin_service
 from pocl_admin.clock import start_round
-from pocl_chaincode.calls import Found, SubmitTask, Support
+from pocl_chaincode.calls import Found
 from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Role, Settings
 from pocl_chaincode.tables import ROUND
+from pocl_ledger.artifacts import sign_submission
 from pocl_ledger.configs import AdminConfig, AggregatorConfig, MinerConfig, Tls, dump_config
 from pocl_ledger.home import Home
 from pocl_ledger.views import read_round
+from pocl_ledger.voting import approval
 from pocl_network.ports import free_ports
 
 POCL = (sys.executable, "-m", "pocl")
@@ -130,7 +132,8 @@ class Services:
 
     def decide(self, change):
         majority = self.organisations[: len(self.organisations) // 2 + 1]
-        self.ledger.require(*(self.key(name).sign(Support(change)) for name in majority))
+        support = approval(self.ledger, change)
+        self.ledger.require(*(self.key(name).sign(support) for name in majority))
 
     def submit_task(self, name, miners=(), **file):
         from pocl.documents import Document
@@ -139,9 +142,8 @@ class Services:
         document = Document("the task", self.folder, file)
         shares = dict.fromkeys(miners, 1.0)
         prepared = prepare_task(document.convert(TaskFile), document, name, shares)
-        for artifact in prepared.artifacts:
-            self.ledger.artifacts.put(artifact, lasting=True)
-        self.ledger.require(self.key("org1").sign(SubmitTask(prepared.task)))
+        store, requester = self.ledger.artifacts, self.key("org1")
+        self.ledger.require(sign_submission(store, requester, prepared.task, prepared.artifacts))
         return prepared
 
     def start_round(self):

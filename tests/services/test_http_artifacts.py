@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pocl_chaincode.calls import AddRule, SubmitTask
 from pocl_chaincode.encoding import sha256
 from pocl_chaincode.records import Rule, Task
+from pocl_ledger.artifacts import sign_submission
 from pocl_ledger.errors import BadArtifact, Forbidden, Unavailable
 from pocl_ledger.http import credentials, wire
 from pocl_ledger.http.endpoint import Endpoint
@@ -39,11 +40,17 @@ def holders(net, digest):
     ]
 
 
+def keep_only_at(net, digest, organisation):
+    eventually(lambda: holders(net, digest) == net.organisations)
+    for other in set(net.organisations) - {organisation}:
+        (net.folder / other / "artifacts" / digest).unlink()
+
+
 def readers(net, digest):
     def reads(name):
         try:
             return bool(only(net, name, "org2").get(digest))
-        except BadArtifact:
+        except Forbidden:
             return False
 
     return set(
@@ -52,20 +59,26 @@ def readers(net, digest):
 
 
 def test_an_artifact_goes_only_to_roles_that_need_it(net):
-    weights, test_set, unnamed = (only(net, "asker", "org1").put(b"%d" % n) for n in range(3))
+    store = only(net, "asker", "org1")
+    weights, test_set, unnamed = (store.put(b"%d" % n) for n in range(3))
     task = Task("task", weights, weights, (1,), 1, test_set=test_set)
-    net.ledger.require(net.key("asker").sign(SubmitTask(task)))
+    net.ledger.require(sign_submission(store, net.key("asker"), task, ()))
     assert readers(net, weights) == {"org1", "m1", "gone", "a1", "auditor", "asker"}
     assert readers(net, test_set) == {"a1", "auditor", "asker"}
     assert readers(net, unnamed) == {"a1", "auditor"}
 
-    net.ledger.require(
-        net.key("rival").sign(SubmitTask(replace(task, name="copy"))),
-        net.key("gone").sign(AddRule(Rule("full"))),
-    )
+    # Not even the receipts that the first requester left on the ledger help another.
+    copy = SubmitTask(replace(task, name="copy"))
+    (outcome,) = net.ledger.send([net.key("rival").sign(copy, None, store.receipts(copy))])
+    assert outcome.code == "too_few_receipts"
+    net.ledger.require(net.key("gone").sign(AddRule(Rule("full"))))
     net.start_round()
     assert readers(net, test_set) == {"a1", "auditor", "asker"}
     assert readers(net, weights) == {"org1", "m1", "a1", "auditor", "asker"}
+
+    same = Task("same", weights, weights, (1,), 1)
+    net.ledger.require(sign_submission(only(net, "rival", "org3"), net.key("rival"), same, [b"0"]))
+    assert readers(net, weights) == {"org1", "m1", "a1", "auditor", "asker", "rival"}
 
 
 def test_a_warrant_serves_only_the_organisation_that_it_names(net):
@@ -82,13 +95,24 @@ def test_a_warrant_serves_only_the_organisation_that_it_names(net):
             fetch(name)
 
 
-@pytest.mark.parametrize(
-    ("name", "lasting"), [("w1", False), ("who", False), ("auditor", False), ("m1", True)]
-)
-def test_only_roles_that_make_artifacts_store_them(net, name, lasting):
+@pytest.mark.parametrize("name", ["w1", "who", "auditor"])
+def test_only_roles_that_make_artifacts_store_them(net, name):
     with pytest.raises(Forbidden):
-        only(net, name, "org1").put(b"unwanted", lasting=lasting)
+        only(net, name, "org1").put(b"unwanted")
     assert holders(net, sha256(b"unwanted")) == []
+
+
+def test_only_an_admin_app_gets_a_receipt_for_another(net):
+    def pass_on(name, member):
+        target, headers = f"/v1/artifacts/{sha256(b'')}", {wire.STORED_FOR: member}
+        return Endpoint(net.urls["org1"]).ask(
+            wire.Stored, "PUT", target, net.key(name), headers=headers
+        )
+
+    assert pass_on("org2", "m1").holders == ("org1",)
+    for name, member in (("m1", "asker"), ("org2", "w1"), ("org2", "nobody")):
+        with pytest.raises(Forbidden):
+            pass_on(name, member)
 
 
 def test_bytes_under_another_hash_are_not_kept(net):
@@ -104,7 +128,7 @@ def test_bytes_under_another_hash_are_not_kept(net):
 def test_an_admin_app_fetches_what_it_lacks(net, size):
     data = secrets.token_bytes(size)
     digest = only(net, "m1", "org3").put(data)
-    assert holders(net, digest) == ["org3"]
+    keep_only_at(net, digest, "org3")
     assert only(net, "a1", "org1").get(digest) == data
     assert holders(net, digest) == ["org1", "org3"]
 
@@ -115,7 +139,7 @@ def test_a_large_upload_is_refused_with_its_reason(net):
 
 
 def test_a_damaged_copy_is_replaced_and_never_served(net):
-    digest = only(net, "a1", "org1").put(b"model", lasting=True)
+    digest = only(net, "a1", "org1").put(b"model")
     eventually(lambda: len(holders(net, digest)) == 3)
     copies = [net.folder / name / "artifacts" / digest for name in net.organisations]
     for copy in copies[:2]:
@@ -129,12 +153,13 @@ def test_a_damaged_copy_is_replaced_and_never_served(net):
 
 def test_while_an_organisation_is_down_nothing_is_called_missing(net):
     artifacts, digest = only(net, "a1", "org1"), only(net, "m1", "org3").put(b"far away")
+    keep_only_at(net, digest, "org3")
     net.stop("org3")
     with pytest.raises(Unavailable, match="may be with org3"):
         artifacts.get(digest)
-    assert holders(net, artifacts.put(b"two of three", lasting=True)) == ["org1", "org2"]
+    assert holders(net, artifacts.put(b"two of three")) == ["org1", "org2"]
     net.stop("org2")
     with pytest.raises(Unavailable, match="only 1 of 3"):
-        artifacts.put(b"one of three", lasting=True)
+        artifacts.put(b"one of three")
     net.start("org2", "org3")
     assert artifacts.get(digest) == b"far away"

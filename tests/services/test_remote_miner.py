@@ -13,7 +13,7 @@ from admin_apps import Services, eventually
 from sklearn.datasets import load_digits
 
 from pocl_chaincode.records import Settings
-from pocl_chaincode.tables import MOTIONS
+from pocl_ledger.members import read_motions
 
 JOIN = """
 import sys
@@ -76,7 +76,7 @@ def test_a_miner_joins_from_another_host_and_its_records_stay_there(
             net.start_worker("miner", name)
         net.start_worker("aggregator", "a1")
         eventually(lambda: "waits for the governors" in net.log("clinic"))
-        (application,) = net.ledger.get(MOTIONS).values()
+        (application,) = read_motions(net.ledger).values()
         net.decide(application.change)
         assert net.settled(net.start_round()).round.seats == {"clinic": 1}
 

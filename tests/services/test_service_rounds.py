@@ -6,10 +6,8 @@ from admin_apps import Services, eventually
 from msgspec.structs import replace
 from sklearn.datasets import load_digits
 
-from pocl import audit
 from pocl_aggregator.aggregator import Aggregator
 from pocl_chaincode.calls import AddRule, Apply, Transfer
-from pocl_chaincode.encoding import sha256
 from pocl_chaincode.records import Admit, Deadlines, Phase, Role, Rule, Settings
 from pocl_chaincode.tables import HEAD, PROGRESS
 from pocl_ledger.accounts import read_supply
@@ -114,7 +112,7 @@ def test_one_of_three_aggregators_that_lies_or_is_down_changes_nothing(tmp_path,
         if self.name != "liar":
             return verdict
         lied.append(contest.id)
-        return replace(verdict, model=task.weights)
+        return replace(verdict, model=self._artifacts.put(self._artifacts.get(task.weights)))
 
     monkeypatch.setattr(Aggregator, "reach_verdict", reach_verdict)
 
@@ -144,12 +142,12 @@ def test_rounds_start_by_themselves_and_go_on_without_a_silent_miner(tmp_path):
         settings = Settings(deadlines=Deadlines(propose=0.2))
         net.found(settings, miner=["silent"], aggregator=["a1"])
         net.submit_task("digits", task={"rounds": 1})
-        eventually(lambda: net.ledger.get(PROGRESS, "digits").status == "finished")
+        eventually(lambda: net.ledger.get(PROGRESS, "digits").status == "paused")
         blocks = range(1, net.ledger.get(HEAD).block + 1)
-        assert len(blocks) == 4  # The round, and three attempts to play it again.
+        assert len(blocks) == 3
         for block in blocks:
             (contest,) = read_round(net.ledger, block).contests
-            assert contest.absent == {"silent": "missed the propose deadline"}
+            assert contest.absent == {"silent": "missed_propose"}
 
 
 def test_a_miner_waits_until_it_is_approved(tmp_path):
@@ -201,31 +199,6 @@ def test_a_miner_whose_upload_is_turned_away_once_keeps_its_seat(tmp_path, monke
         net.start_worker("miner", "m1")
         assert net.settled(net.start_round()).round.seats == {"m1": 1}
         assert not refusals
-
-
-def test_weights_that_come_after_the_verdict_do_not_fail_the_audit(tmp_path, monkeypatch):
-    put, withheld = HttpArtifacts.put, []
-
-    def withhold_the_first(self, data, *, lasting=False):
-        if lasting or withheld:
-            return put(self, data, lasting=lasting)
-        withheld.append(data.read())
-        return sha256(withheld[0])
-
-    monkeypatch.setattr(HttpArtifacts, "put", withhold_the_first)
-    monkeypatch.setenv("POCL_HOME", str(tmp_path / "home"))
-    with Services(tmp_path, 1) as net:
-        net.found(miner=MINERS, aggregator=["a1"])
-        net.submit_task("digits", MINERS, task={"judging": "models"})
-        net.start_worker("aggregator", "a1")
-        start_miners(net)
-        (miner,) = net.settled(net.start_round()).contests[0].verdict.disqualified
-        assert f"whether {miner} did hand in" in audit().unchecked[-2]
-
-        net.connect(miner).artifacts.put(withheld[0])
-        findings = audit()
-        assert findings.fault is None
-        assert f"of {miner} came too late, or the aggregators called it" in findings.unchecked[-2]
 
 
 def test_rounds_survive_the_loss_of_an_admin_app_and_of_a_miner(tmp_path):

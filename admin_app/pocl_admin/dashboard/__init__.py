@@ -47,6 +47,8 @@ _ACTIONS = {
     "start": ("/rounds", actions.start),
     "submit": ("/new-task", actions.submit),
     "cancel": ("/cancel-task", actions.cancel),
+    "resume": ("/resume-task", actions.resume),
+    "withdraw": ("/governance/withdraw", actions.withdraw),
     "vote": ("/governance/vote", actions.vote),
     "propose": ("/governance/propose", actions.propose),
 }

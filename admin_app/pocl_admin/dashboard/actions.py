@@ -9,12 +9,16 @@ from pocl_admin.dashboard import site
 from pocl_admin.dashboard.desk import Desk
 from pocl_admin.dashboard.pages import tasks
 from pocl_admin.dashboard.tools import Order, Unusable, Upload
-from pocl_chaincode.calls import Body, CancelTask, SubmitTask, Support
+from pocl_chaincode.calls import Body, CancelTask, ResumeTask, Support, Withdraw
 from pocl_chaincode.encoding import Name
 from pocl_chaincode.records import Change, Issue, Outcome, Remove, SetSettings
-from pocl_chaincode.tables import DIRECTORY, MOTIONS, TASK
+from pocl_chaincode.tables import MOTION, TASK
+from pocl_chaincode.words import Why
+from pocl_ledger.artifacts import sign_submission
 from pocl_ledger.errors import Misconfigured
+from pocl_ledger.members import read_current_miners
 from pocl_ledger.typed import read_money, read_setting
+from pocl_ledger.voting import approval
 
 _SETTINGS = (
     "seed",
@@ -41,9 +45,8 @@ def submit(desk: Desk) -> ResponseReturnValue:
     try:
         order = _read_order(desk)
         task, artifacts = desk.tools.prepare(order)
-        for artifact in artifacts:
-            desk.door.artifacts.put(artifact, lasting=True)
-        outcome = _send(desk, SubmitTask(task))
+        call = sign_submission(desk.door.artifacts, desk.door.governor, task, artifacts)
+        (outcome,) = desk.ledger.send([call])
         if not outcome.accepted:
             raise Unusable(outcome.note)
     except Unusable as problem:
@@ -57,16 +60,26 @@ def cancel(desk: Desk) -> ResponseReturnValue:
     return _answer(_send(desk, CancelTask(name)), f"Task {name} is cancelled.", "tasks")
 
 
+def resume(desk: Desk) -> ResponseReturnValue:
+    name = request.form["name"]
+    return _answer(_send(desk, ResumeTask(name)), f"Task {name} is in the queue again.", "tasks")
+
+
 def vote(desk: Desk) -> ResponseReturnValue:
-    motion = (desk.ledger.get(MOTIONS) or {}).get(request.form["motion"])
-    if motion is None:
+    motion = desk.ledger.get(MOTION, request.form["motion"][:64])
+    if motion is None or motion.status != "open":
         return _go("governance", "bad", "That proposal has already been decided.")
-    return _support(desk, motion.change, request.form["agree"] == "yes")
+    return _support(desk, Support(motion.change, request.form["agree"] == "yes", motion.repeat))
+
+
+def withdraw(desk: Desk) -> ResponseReturnValue:
+    outcome = _send(desk, Withdraw(request.form["motion"]))
+    return _answer(outcome, "The proposal is withdrawn.", "governance")
 
 
 def propose(desk: Desk) -> ResponseReturnValue:
     try:
-        return _support(desk, _read_change(), True)
+        return _support(desk, approval(desk.ledger, _read_change(), again="again" in request.form))
     except (Unusable, Misconfigured) as problem:
         return _go("governance", "bad", site.sentence(f"Nothing was proposed: {problem}"))
 
@@ -95,7 +108,7 @@ def _read_order(desk: Desk) -> Order:
         raise Unusable(f"there already is a task {name}; choose another name")
     settings = {key: text for key in _SETTINGS if (text := request.form.get(key, "").strip())}
     settings |= {key: str(key in request.form).lower() for key in _SWITCHES}
-    miners = desk.ledger.need(DIRECTORY).miners
+    miners = tuple(read_current_miners(desk.ledger))
     return Order(name, _read_choice("task.model"), _read_choice("data.source"), settings, miners)
 
 
@@ -109,9 +122,9 @@ def _read_choice(field: str) -> str | Upload:
     return Upload(file.filename, file.stream)
 
 
-def _support(desk: Desk, change: Change, agree: bool) -> ResponseReturnValue:
-    outcome = _send(desk, Support(change, agree))
-    verb = "has" if outcome.note == "passed" else "is"
+def _support(desk: Desk, support: Support) -> ResponseReturnValue:
+    outcome = _send(desk, support)
+    verb = "has" if outcome.code == Why.PASSED.code else "is"
     return _answer(outcome, f"The proposal {verb} {outcome.note}.", "governance")
 
 

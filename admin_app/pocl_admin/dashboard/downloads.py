@@ -21,6 +21,8 @@ def weights(desk: Desk, weights: str) -> flask.Response:
 
 def keras(desk: Desk, weights: str) -> flask.Response:
     link = find_makers(desk, weights)[0]
+    if not link.step:
+        flask.abort(409, "These are a task's first weights: no round has trained them.")
     if desk.tools is None:
         flask.abort(501, NO_EXPORTING)
     blueprint = desk.ledger.need(TASK, link.task).blueprint
@@ -33,7 +35,7 @@ def keras(desk: Desk, weights: str) -> flask.Response:
 
 
 def _open(desk: Desk, artifact: str) -> IO[bytes]:
-    """A task can name any hash as its first weights, and so make it look like a model."""
+    """Under format 1 a task could name any hash as its first weights, and pass it for a model."""
     governor = desk.ledger.need(MEMBER, desk.door.governor.name)
     if not may_read(governor, desk.ledger.get(GRANT, artifact), ()):
         raise Forbidden(f"a governor may not read the artifact {artifact[:12]}")

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from pocl_chaincode.encoding import BILLION, MONEY
-from pocl_chaincode.money import show_money
+from pocl_chaincode.words import show_money
 
 Tone = Literal["plain", "good", "busy", "warn", "bad"]
 
@@ -93,7 +93,7 @@ def figure(value: float | None) -> Cell:
     return Cell("number", "" if value is None else f"{value:#.4g}".removesuffix("."), value)
 
 
-def metric(name: str, billionths: int | None) -> Cell:
+def metric(name: str, billionths: float | None) -> Cell:
     value = None if billionths is None else billionths / BILLION
     if name == "accuracy" and value is not None:
         return Cell("number", f"{value:.1%}", value)

@@ -17,8 +17,10 @@ from pocl_chaincode.encoding import BILLION
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Contest, Phase, Progress, Round, Task
 from pocl_chaincode.tables import HEAD, PROGRESS, TASK
+from pocl_chaincode.words import explain
 from pocl_ledger.errors import NotFound
 from pocl_ledger.ledger import Ledger
+from pocl_ledger.pauses import explain_pause
 from pocl_ledger.views import RoundView, read_round
 
 T = TypeVar("T")
@@ -46,12 +48,24 @@ class Recap(Struct, frozen=True):
 class Story:
     """One task's settled rounds, oldest first. `unread` counts earlier ones that it still lacks."""
 
-    def __init__(self, task: Task, progress: Progress, recaps: list[Recap], unread: int) -> None:
+    def __init__(
+        self, task: Task, progress: Progress, tries: list[Recap], unread: int, cause: str = ""
+    ) -> None:
         self.task = task
         self.progress = progress
-        self.recaps = recaps
-        self.rounds = [recap.round for recap in recaps]
+        self.tries = tries
+        self.recaps = list({recap.round.number: recap for recap in tries}.values())
+        """The last try at each round."""
+        self.rounds = [recap.round for recap in self.recaps]
         self.unread = unread
+        self.cause = cause
+        """Why the task is paused."""
+
+    @property
+    def played(self) -> int:
+        """How many of the task's rounds are over, and count."""
+        latest = self.rounds[-1].number if self.rounds else 0
+        return min(latest - bool(self.progress.void), self.progress.round, self.task.rounds)
 
     @cached_property
     def strands(self) -> dict[str, Strand]:
@@ -84,9 +98,7 @@ class History:
         progress = PROGRESS.pick(values, name)
         if not (head and task and progress):
             raise NotFound(f"there is no task {name}")
-        # A task stays at the head of the queue until it ends, so its blocks follow each other.
-        last = min(progress.block, head.block - head.open)
-        blocks = range(last, progress.block - progress.round, -1)
+        blocks = [block for block in reversed(progress.blocks) if block <= head.block - head.open]
         recaps: list[Recap] = []
         for block in blocks:
             if block not in self._recaps:
@@ -96,7 +108,8 @@ class History:
                 assert view is not None
                 self._recaps[block] = self._recap(view)
             recaps.append(self._recaps[block])
-        return Story(task, progress, recaps[::-1], len(blocks) - len(recaps))
+        cause = explain_pause(self._ledger, progress)
+        return Story(task, progress, recaps[::-1], len(blocks) - len(recaps), cause)
 
     def _recap(self, view: RoundView) -> Recap:
         contests = {contest.id: contest for contest in view.contests}
@@ -107,7 +120,7 @@ class History:
                 proposal = tip.proposals.get(name) if tip else None
                 if proposal and proposal.validation_loss is not None:
                     losses[self._share(name)] = proposal.validation_loss / BILLION
-            if steps := sum(contest.catch_up for contest in lead_up(view, track.contest)):
+            if steps := sum(contest.catch_up for contest in _lead_up(contests, track.contest)):
                 catch_ups[track.id] = steps
         tracks = tuple(
             replace(
@@ -125,9 +138,8 @@ class History:
         return shared
 
 
-def lead_up(view: RoundView, contest: str) -> list[Contest]:
+def _lead_up(contests: dict[str, Contest], contest: str) -> list[Contest]:
     """A contest of the round, after those of its ancestors that the round also plays."""
-    contests = {contest.id: contest for contest in view.contests}
     chain = []
     while contest in contests:
         chain.append(contests[contest])
@@ -144,7 +156,7 @@ def find_incidents(contest: Contest) -> Iterator[Incident]:
         ("void contest", {"": contest.reason} if contest.phase == Phase.VOID else {}),
     ):
         for miner, reason in reasons.items():
-            yield Incident(contest.id, miner, what, reason)
+            yield Incident(contest.id, miner, what, explain(reason))
 
 
 def calculate_seconds(contests: Sequence[Contest]) -> dict[Phase, float]:

@@ -5,10 +5,10 @@ import threading
 import time
 from collections import deque
 
-from pocl_chaincode.functions import decode_outcomes
 from pocl_ledger.errors import LedgerError, Unavailable
 from pocl_ledger.fabric.checkpoint import Checkpoint
 from pocl_ledger.fabric.gateway import Gateway
+from pocl_ledger.fabric.transaction import Transaction, batches
 from pocl_ledger.ledger import Event
 
 _RETRY_SECONDS = 0.1
@@ -68,9 +68,10 @@ class Feed:
                 # A stream says nothing until it has an event, so ask whether the peer is there.
                 self._gateway.height()
                 self._outage = None
-                for reply in self._gateway.events(self._next):
-                    payloads = [event.payload for event in reply.events]
-                    self._keep(reply.block_number, reply.events[-1].tx_id, payloads)
+                # The peer's own stream of events also has those that one organisation made up.
+                for block in self._gateway.blocks(self._next, None):
+                    if found := batches(block):
+                        self._keep(block.header.number, found)
             except LedgerError as error:
                 with self._changed:
                     since = self._outage[0] if self._outage else time.monotonic()
@@ -78,18 +79,14 @@ class Feed:
                     self._changed.notify_all()
             self._closed.wait(_RETRY_SECONDS)
 
-    def _keep(self, block: int, transaction: str, payloads: list[bytes]) -> None:
-        places = Checkpoint.behind_each(block, len(payloads))
-        events = [
-            Event(str(place), decode_outcomes(payload))
-            for place, payload in zip(places, payloads, strict=True)
-        ]
+    def _keep(self, block: int, found: list[tuple[Checkpoint, Transaction]]) -> None:
+        events = {place: Event(str(place), batch.outcomes) for place, batch in found}
         with self._changed:
-            self._kept.extend(zip(places, events, strict=True))
-            self._weight += sum(map(weight, events))
+            self._kept.extend(events.items())
+            self._weight += sum(map(weight, events.values()))
             while self._weight > self._capacity:
                 self.floor, dropped = self._kept.popleft()
                 self._weight -= weight(dropped)
             self._next = block + 1
-            self.latest = block, transaction
+            self.latest = block, found[-1][1].id
             self._changed.notify_all()

@@ -14,10 +14,11 @@ from fabric_protos.peer.peer_pb2_grpc import EndorserStub
 from fabric_protos.peer.transaction_pb2 import TxValidationCode
 
 from pocl_ledger.errors import LedgerError, Unavailable
-from pocl_ledger.fabric.client import CHAINCODE, CHANNEL, Client
+from pocl_ledger.fabric.client import CHANNEL, Client
 from pocl_ledger.fabric.failures import translated
 
 _SECONDS = 30
+_NEVER = 2**64 - 1
 
 
 class Gateway:
@@ -95,23 +96,12 @@ class Gateway:
         info = self.evaluate("qscc", [b"GetChainInfo", CHANNEL.encode()], organisation)
         return int(BlockchainInfo.FromString(info).height)
 
-    def events(self, start: int) -> Iterator[Any]:
-        """The events of valid transactions, a Fabric block at a time, without end."""
-        request = wire.ChaincodeEventsRequest(
-            channel_id=CHANNEL,
-            chaincode_id=CHAINCODE,
-            identity=self.client.identity,
-            start_position=_position(start),
-        )
-        signed = wire.SignedChaincodeEventsRequest(**self._signed(request))
-        return self._stream("follow events", self._gateway.ChaincodeEvents, signed)
-
-    def blocks(self, start: int, stop: int) -> Iterator[Any]:
-        """The Fabric blocks from `start` up to, but without, `stop`."""
+    def blocks(self, start: int, stop: int | None) -> Iterator[Any]:
+        """The Fabric blocks from `start` up to, but without, `stop`. With None, as they come."""
         seek = SeekInfo(
             start=_position(start),
-            stop=_position(stop - 1),
-            behavior=SeekInfo.FAIL_IF_NOT_READY,
+            stop=_position(stop - 1 if stop else _NEVER),
+            behavior=SeekInfo.FAIL_IF_NOT_READY if stop else SeekInfo.BLOCK_UNTIL_READY,
         )
         _, header = self.client.header(common.DELIVER_SEEK_INFO, CHANNEL)
         payload = common.Payload(header=header, data=seek.SerializeToString()).SerializeToString()

@@ -60,12 +60,12 @@ class FabricLedger(Ledger):
             raise Unavailable(f"the peer found transaction {name} invalid ({verdict})")
         return list(transaction.outcomes)
 
-    def read(self, keys: Sequence[str] = (), prefixes: Sequence[str] = ()) -> dict[str, bytes]:
+    def read_page(self, query: functions.Query) -> dict[str, bytes]:
         # A peer sends a block's events before its state reflects them.
         block, transaction = self._feed.latest if self._feed else (0, "")
         if block > self._reflected:
             self._patiently(self._await, transaction)
-        arguments = [functions.READ, encode(functions.Query(tuple(keys), tuple(prefixes)))]
+        arguments = [functions.READ, encode(query)]
         return functions.decode_answer(self._patiently(self.gateway.evaluate, CHAINCODE, arguments))
 
     def checkpoint(self) -> str:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO
 
-from pocl_ledger.artifacts import Artifacts, checked
+from pocl_ledger.artifacts import Receipted, checked
 from pocl_ledger.errors import BadArtifact, Denied, Forbidden, NotFound, Unavailable
 from pocl_ledger.files import PIECE
 from pocl_ledger.http import credentials, wire
@@ -19,20 +19,22 @@ RELAY_SECONDS = 300
 _IN_MEMORY = 16 << 20
 
 
-class HttpArtifacts(Artifacts):
+class HttpArtifacts(Receipted):
     def __init__(self, admins: Admins) -> None:
+        super().__init__()
         self._admins = admins
 
-    def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None:
-        target = f"/v1/artifacts/{digest}" + ("?lasting=true" if lasting else "")
+    def _hand_in(self, digest: str, file: IO[bytes], lasting: bool) -> dict[str, bytes]:
+        target = f"/v1/artifacts/{digest}"
         size = file.seek(0, io.SEEK_END)
         wait = min(RELAY_SECONDS, size / PIECE)
 
-        def upload(endpoint: Endpoint, key: Identity) -> None:
+        def upload(endpoint: Endpoint, key: Identity) -> dict[str, bytes]:
             file.seek(0)
-            endpoint.ask(wire.Stored, "PUT", target, key, upload=file if size else None, wait=wait)
+            source = file if size else None
+            return endpoint.ask(wire.Stored, "PUT", target, key, upload=source, wait=wait).receipts
 
-        self._admins.ask_any(lambda endpoint: self._admins.with_key(partial(upload, endpoint)))
+        return self._admins.ask_any(lambda admin: self._admins.with_key(partial(upload, admin)))
 
     def open(self, digest: str) -> IO[bytes]:
         if not wire.is_digest(digest):
@@ -40,24 +42,21 @@ class HttpArtifacts(Artifacts):
         return self._admins.patiently(lambda: self._find(digest))
 
     def _find(self, digest: str) -> IO[bytes]:
-        """One admin app's word disqualifies no miner: all must say that there is nothing to get.
-
-        An artifact that is withheld is bad too, since a miner may name one that is not its own.
-        """
+        """One admin app's word is not enough: all must say that there is nothing to get."""
         doubt: Unavailable | None = None
-        verdict = f"artifact {digest} is missing"
+        denial: Denied | None = None
         for endpoint in self._admins.in_order():
             try:
                 return self._admins.with_key(partial(_download, endpoint, digest))
             except Denied as error:
-                verdict = str(error)
+                denial = error
             except Unavailable as error:
                 doubt = doubt or error
             except Forbidden as error:
                 doubt = doubt or Unavailable(f"{endpoint.url}: {error}")
             except (NotFound, BadArtifact):
                 pass
-        raise doubt or BadArtifact(verdict)
+        raise doubt or denial or BadArtifact(f"artifact {digest} is missing")
 
 
 def _download(endpoint: Endpoint, digest: str, key: Identity) -> IO[bytes]:

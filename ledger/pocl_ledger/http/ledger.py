@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from msgspec import Raw
 
 from pocl_chaincode.encoding import encode
+from pocl_chaincode.functions import Query
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.tables import OUTCOME
 from pocl_ledger.errors import Unavailable
@@ -63,19 +64,19 @@ class HttpLedger(Ledger):
 
         return self._admins.ask_any(post)
 
-    def read(self, keys: Sequence[str] = (), prefixes: Sequence[str] = ()) -> dict[str, bytes]:
-        def query(endpoint: Endpoint, keys: Sequence[str], prefixes: Sequence[str]) -> Any:
-            body = encode(wire.Query(tuple(keys), tuple(prefixes)))
+    def read_page(self, query: Query) -> dict[str, bytes]:
+        def ask(endpoint: Endpoint, query: Query) -> dict[str, Raw]:
+            body = encode(wire.Query(query.keys, query.prefixes, query.after))
             return self._signed(endpoint, dict[str, Raw], "POST", "/v1/state", body)
 
         def attempt(endpoint: Endpoint) -> dict[str, bytes]:
             written = self._written
             if written and written[0] is not endpoint:
-                if not query(endpoint, [written[1]], ()):
+                if not ask(endpoint, Query((written[1],), ())):
                     raise Unavailable(f"{endpoint.url} has not yet seen the latest call")
                 if self._written is written:
                     self._written = endpoint, written[1]
-            return {key: bytes(value) for key, value in query(endpoint, keys, prefixes).items()}
+            return {key: bytes(value) for key, value in ask(endpoint, query).items()}
 
         return self._admins.ask_any(attempt)
 

@@ -1,7 +1,7 @@
 """What an admin app and its clients say to each other, as JSON."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from msgspec import Meta
 
@@ -18,12 +18,17 @@ MAX_VALUES = 2 * MAX_KEYS
 """In the JSON of a request. A list's own limit is checked only once all of it is in memory."""
 MAX_WAIT_SECONDS = 30
 
+KEYLESS: Final = "keyless"
+"""An admin app's health when its governor was replaced, and it lacks the successor's key."""
+
 ORGANISATION = "Pocl-Organisation"
 """The header in which an admin app says whose it is."""
 WARRANT = "Pocl-Warrant"
 """A member's leave for one organisation to fetch one artifact from the others."""
 BETWEEN_ADMINS = "Pocl-Between-Admins"
 """Marks a request that must not be passed on again."""
+STORED_FOR = "Pocl-Stored-For"
+"""The member whose upload one admin app passes on to another."""
 
 StateKey = Annotated[str, Meta(min_length=1, max_length=300, pattern=r"^[!-~]+$(?!\n)")]
 Prefix = Annotated[str, Meta(max_length=300, pattern=r"^[!-~]*$(?!\n)")]
@@ -42,7 +47,7 @@ class Problem(Record, frozen=True, omit_defaults=True):
 
 
 class Health(Record, frozen=True):
-    status: Literal["ok"]
+    status: Literal["ok", "keyless"]
     network: Name
     organisation: Name
     ledger: Literal["embedded", "fabric"]
@@ -59,6 +64,8 @@ class Outcomes(Record, frozen=True):
 class Query(Record, frozen=True):
     keys: Annotated[tuple[StateKey, ...], Meta(max_length=MAX_KEYS)] = ()
     prefixes: Annotated[tuple[Prefix, ...], Meta(max_length=MAX_PREFIXES)] = ()
+    after: Prefix | None = None
+    """With it, the answer is one page: from after this key, and with `more` unless the last."""
 
 
 class After(Record, frozen=True):
@@ -71,10 +78,6 @@ class Poll(After, frozen=True):
 
 class Start(Record, frozen=True):
     start: Annotated[int, Meta(ge=0, le=10**15)] = 0
-
-
-class Keeping(Record, frozen=True):
-    lasting: bool = False
 
 
 class Checkpoint(Record, frozen=True):
@@ -103,3 +106,5 @@ class FabricBlocks(Record, frozen=True):
 class Stored(Record, frozen=True):
     holders: tuple[Name, ...]
     """The organisations known to hold the artifact."""
+    receipts: dict[Name, bytes]
+    """Their signatures, for a call that names it."""

@@ -16,6 +16,7 @@ from pocl_admin.report.views import learning, miners
 from pocl_chaincode.ballots import tally
 from pocl_chaincode.records import Contest, Phase, Round
 from pocl_chaincode.tables import CONTEST, HEAD, ROUND, contest_row
+from pocl_chaincode.words import explain
 from pocl_ledger.accounts import read_transfers
 from pocl_ledger.errors import NotFound
 from pocl_ledger.views import read_round
@@ -61,7 +62,7 @@ def block(desk: Desk, number: int) -> Page:
             cells.several(
                 [phase_badge(contest.phase), *[cells.badge("catch-up")] * contest.catch_up]
             ),
-            cells.members(contest.verdict.winners) if contest.verdict else contest.reason,
+            cells.members(contest.verdict.winners) if contest.verdict else explain(contest.reason),
             cells.model(contest.result.weights) if contest.result else None,
         ]
 
@@ -135,7 +136,7 @@ def contest(desk: Desk, number: int, id: str) -> Page:
         raise NotFound(f"Block {number} has no contest {id[:12]}")
     verdict, left_out = found.verdict, found.left_out
     facts: dict[str, Value] = {
-        "Phase": cells.several([phase_badge(found.phase), found.reason]),
+        "Phase": cells.several([phase_badge(found.phase), explain(found.reason)]),
         "Deadline": countdown(found.deadline) if found.waiting else None,
         "Waiting for": cells.members(in_order(found.waiting)) if found.waiting else None,
         "Track": cells.code(found.track[:6]),

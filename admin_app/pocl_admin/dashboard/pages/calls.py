@@ -11,9 +11,10 @@ from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
 from pocl_admin.report.parts import Facts, Row, Table
 from pocl_chaincode import calls as c
-from pocl_chaincode.money import find_places, show_money
+from pocl_chaincode.money import find_places
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.tables import HEAD, OUTCOME, PLACED, ROUND
+from pocl_chaincode.words import show_money
 from pocl_ledger.accounts import find_transfer
 from pocl_ledger.errors import NotFound
 from pocl_ledger.ledger import Ledger
@@ -95,8 +96,8 @@ def call(desk: Desk, id: str) -> Page:
         facts |= {
             "To": cells.member(payment.to),
             "Amount": cells.exact_money(payment.amount),
-            "Place in the pool": cells.code(outcome.note),
-            "Block": _point_at(desk.ledger, block, outcome.note)
+            "Place in the pool": cells.code(outcome.made),
+            "Block": _point_at(desk.ledger, block, outcome.made)
             if block
             else cells.link("none yet: it waits in the pool", "pool"),
         }
@@ -134,7 +135,7 @@ def _describe(body: c.Body) -> Value:
             return cells.link(f"block {body.block}", "block", number=body.block)
         case c.SubmitTask():
             return cells.task(body.task.name)
-        case c.CancelTask():
+        case c.CancelTask() | c.ResumeTask():
             return cells.task(body.name)
         case c.Support():
             return f"{'for' if body.agree else 'against'}: {describe_change(body.change)}"

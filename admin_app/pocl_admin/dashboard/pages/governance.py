@@ -9,13 +9,22 @@ from pocl_admin.report import cells
 from pocl_admin.report.cells import Value
 from pocl_admin.report.names import in_order
 from pocl_admin.report.parts import Facts, Part, Row, Table
-from pocl_chaincode.money import show_money
-from pocl_chaincode.records import Admit, Change, Issue, Remove, SetAttributes, Settings
-from pocl_chaincode.tables import DIRECTORY, MEMBER, MOTIONS, NETWORK
+from pocl_chaincode.records import (
+    Admit,
+    Change,
+    Issue,
+    Remove,
+    SetAttributes,
+    SetRecovery,
+    Settings,
+)
+from pocl_chaincode.tables import DIRECTORY, MEMBER, NETWORK
+from pocl_chaincode.words import show_money
+from pocl_ledger.members import read_motions
 
 
 def governance(desk: Desk) -> Page:
-    network, motions = desk.ledger.need(NETWORK), desk.ledger.get(MOTIONS) or {}
+    network, motions = desk.ledger.need(NETWORK), read_motions(desk.ledger)
     own, needed = desk.door.governor.name, len(network.governors) // 2 + 1
 
     def motion_row(id: str) -> Row:
@@ -24,6 +33,7 @@ def governance(desk: Desk) -> Page:
             *[button("Approve", "vote", "primary", motion=id, agree="yes")]
             * (own not in motion.supporters),
             *[button("Reject", "vote", motion=id, agree="no")] * (own not in motion.opponents),
+            *[button("Withdraw", "withdraw", motion=id)] * (own == motion.proposer),
         ]
         return [
             describe_change(motion.change),
@@ -58,6 +68,21 @@ def governance(desk: Desk) -> Page:
             (members[name] for name in names),
             lambda m: [cells.member(m.name), role(m), m.organisation, cells.pairs(m.attributes)],
         ),
+        Table.of(
+            "decided",
+            "Decided proposals",
+            ["change", "outcome", "for", "against", "when"],
+            reversed(read_motions(desk.ledger, decided=True).values()),
+            lambda motion: [
+                describe_change(motion.change),
+                cells.badge(motion.status, "good" if motion.status == "passed" else "plain"),
+                cells.members(motion.supporters),
+                cells.members(motion.opponents),
+                cells.moment(motion.decided or 0),
+            ],
+            empty="None yet.",
+            look="cards",
+        ),
     ]
     return Page("Governance", "Governance", parts, [f"You vote as {own}"])
 
@@ -68,8 +93,10 @@ def describe_change(change: Change) -> str:
             home = f" of {member.organisation}" if member.organisation else ""
             about = f" ({cells.pairs(member.attributes)})" if member.attributes else ""
             return f"Admit {member.name} as {member.role}{home}, with the key {member.key}{about}"
-        case Remove(name):
-            return f"Remove {name}"
+        case Remove(name, with_organisation):
+            return f"Remove {name}{', and its organisation' * with_organisation}"
+        case SetRecovery(organisation, key):
+            return f"Let the key {key} replace the governor of {organisation} without a vote"
         case SetAttributes(name, attributes):
             return f"Set the attributes of {name} to {cells.pairs(attributes) or 'none'}"
         case Issue(name, amount):

@@ -7,24 +7,24 @@ from pocl_admin.dashboard.page import Form, Page, button, button_link, countdown
 from pocl_admin.dashboard.pages.money import count_waiting
 from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
-from pocl_admin.report.history import Story, lead_up
+from pocl_admin.report.history import Story
 from pocl_admin.report.names import in_order
-from pocl_admin.report.parts import Row, Stats, Table
+from pocl_admin.report.parts import Facts, Row, Stats, Table
 from pocl_admin.report.strands import COLOURS, by_size, track_cell
 from pocl_admin.report.views import learning
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Contest, Head, Phase, Track
 from pocl_chaincode.tables import DIRECTORY, HEAD, PROGRESS
-from pocl_ledger.views import RoundView, read_round
+from pocl_chaincode.words import explain
+from pocl_ledger.views import RoundView, RoundWatcher
 
 _NOBODY = "Every miner has withdrawn from this round."
 
 
 def now(desk: Desk) -> Page:
-    head = desk.ledger.need(HEAD)
-    view = read_round(desk.ledger, head.block)
+    view = RoundWatcher(desk.ledger).look()
     if view is None:
-        directory = desk.ledger.need(DIRECTORY)
+        head, directory = desk.ledger.need(HEAD), desk.ledger.need(DIRECTORY)
         steps = Form("welcome.html", {"directory": directory, "queue": head.queue})
         return Page("Round", "No round yet", [steps], actions=_next_step(desk, head))
     round, story = view.round, desk.story(view.task.name)
@@ -33,6 +33,7 @@ def now(desk: Desk) -> Page:
         f"Round {round.number:,} of {max(round.number, view.task.rounds):,}",
         [
             _headline(desk, view),
+            *_pause(story),
             _open_tracks(view, story) if round.settled is None else _settled_tracks(view, story),
             *learning.curves(story),
         ],
@@ -43,6 +44,11 @@ def now(desk: Desk) -> Page:
         actions=_next_step(desk, view.head),
         loading=unread(story),
     )
+
+
+def _pause(story: Story) -> list[Facts]:
+    values: dict[str, Value] = {"Task": cells.task(story.task.name), "Cause": story.cause}
+    return [Facts("paused", "The task is paused", values)] if story.cause else []
 
 
 def _next_step(desk: Desk, head: Head) -> list[Cell]:
@@ -58,11 +64,11 @@ def _headline(desk: Desk, view: RoundView) -> Stats:
     round = view.round
     values: dict[str, Value]
     if round.settled is None:
-        over = sum(c.phase not in (Phase.QUEUED, *OPEN) for c in view.contests)
+        over = round.contest_count - len(view.open_contests)
         deadlines = [c.deadline for c in view.open_contests if c.waiting]
         values = {
             "Status": Cell("status", "Open", "open", "busy"),
-            "Contests over": f"{over:,} of {len(view.contests):,}",
+            "Contests over": f"{over:,} of {round.contest_count:,}",
             "Members awaited": len({name for c in view.contests for name in c.waiting}),
             "Next deadline": countdown(min(deadlines)) if deadlines else None,
         }
@@ -90,19 +96,17 @@ def _track_cells(view: RoundView, story: Story) -> dict[str, Cell]:
 
 
 def _open_tracks(view: RoundView, story: Story) -> Table:
-    names = _track_cells(view, story)
+    names, contests = _track_cells(view, story), {c.id: c for c in view.contests}
 
     def row(track: Track) -> Row:
-        chain = lead_up(view, track.contest)
-        if not chain:
+        if (contest := contests.get(track.playing or track.contest)) is None:
             return [names[track.id], cells.badge("nothing to play"), None, None, None, None, None]
-        contest = next((contest for contest in chain if contest.phase in OPEN), chain[-1])
         is_open = contest.phase in OPEN
         answered = _find_answered(contest)
         return [
             names[track.id],
-            _phase(view, contest, chain[-1].step),
-            countdown(contest.deadline) if contest.waiting else contest.reason,
+            _phase(view, contest, min(view.round.number, view.task.rounds)),
+            countdown(contest.deadline) if contest.waiting else explain(contest.reason),
             _answers(answered, len(contest.waiting)) if is_open else None,
             cells.members(in_order(contest.waiting), 5),
             _absent(contest),
@@ -116,12 +120,10 @@ def _open_tracks(view: RoundView, story: Story) -> Table:
 
 def _settled_tracks(view: RoundView, story: Story) -> Table:
     names, contests = _track_cells(view, story), {c.id: c for c in view.contests}
-    # A void contest leaves its track at an earlier one, so it is found by the track's id.
-    last = {contest.track: contest for contest in view.contests}
 
     def row(track: Track) -> Row:
-        contest = last.get(track.id) if track.void else contests.get(track.contest)
-        reason = contest.reason if contest else ""
+        contest = contests.get(track.playing or track.contest)
+        reason = explain(contest.reason) if contest else ""
         return [
             names[track.id],
             cells.several(

@@ -54,7 +54,7 @@ def _by_hash(ledger: Ledger, prefix: str) -> Iterator[Row]:
             yield ["contest", found, f"step {link.step:,} of {link.task}"]
     for artifact, grant in ledger.rows(GRANT, prefix).items():
         if artifact not in models:
-            yield ["artifact", cells.short(artifact), grant.owner and f"from {grant.owner}"]
+            yield ["artifact", cells.short(artifact), cells.members(grant.readers)]
     if latest := ledger.get(ROUND, ledger.need(HEAD).block):
         for track in latest.tracks:
             if track.id.startswith(prefix):

@@ -10,10 +10,11 @@ from pocl_admin.report.cells import Cell, Value
 from pocl_admin.report.names import in_order
 from pocl_admin.report.parts import Facts, Part, Row, Table
 from pocl_admin.report.views import learning, tracks
-from pocl_chaincode.records import Link
+from pocl_chaincode.records import Link, Progress
 from pocl_chaincode.tables import DIRECTORY, HEAD, LINK, MAKER, PROGRESS, TASK
 from pocl_ledger.errors import NotFound
 from pocl_ledger.lineages import calculate_influence, read_lineage
+from pocl_ledger.pauses import explain_pause
 
 NO_SUBMITTING = MISSING.format("prepare a task", "pocl task submit")
 NO_EXPORTING = MISSING.format("make a .keras file", "pocl export")
@@ -26,21 +27,24 @@ def queue(desk: Desk) -> Page:
 
     def row(name: str) -> Row:
         task, state = tasks[name], progress[name]
-        rounds = f"{state.round:,} of {task.rounds:,}"
+        rounds = f"{min(state.round, task.rounds):,} of {task.rounds:,}"
         return [
             cells.task(name),
-            learning.status(state),
+            cells.several([learning.status(state), explain_pause(desk.ledger, state)]),
             Cell("number", rounds, state.round, share=min(1, state.round / task.rounds)),
             learning.describe_data(task),
             cells.member(state.requester),
-            _cancel(name) if name in waiting else None,
+            cells.several(_controls(name, state)),
         ]
 
     columns = ["task", "status", "rounds", "data", "requester", ""]
-    ended = sorted(progress.keys() - waiting, key=lambda name: (-progress[name].block, name))
+    others = sorted(progress.keys() - waiting, key=lambda name: (-progress[name].block, name))
+    paused = [name for name in others if progress[name].status == "paused"]
+    ended = [name for name in others if progress[name].status != "paused"]
     empty = "No task is queued, so no round can start."
     parts: list[Part] = [
         Table.of("queue", "Queue", columns, waiting, row, empty=empty, look="cards"),
+        *([Table.of("paused", "Paused", columns, paused, row, look="cards")] if paused else []),
         Table.of("ended", "Ended", columns, ended, row, empty="None yet.", look="cards"),
     ]
     return Page(
@@ -58,8 +62,7 @@ def task(desk: Desk, name: str) -> Page:
         learning.terms(story),
     ]
     actions = [button_link(page.capitalize(), page, task=name) for page in ("miners", "tracks")]
-    if story.progress.status in ("queued", "running"):
-        actions.append(_cancel(name))
+    actions += _controls(name, story.progress)
     above = [cells.link("Tasks", "tasks"), learning.status(story.progress)]
     return Page("Tasks", name, parts, above, actions=actions, loading=unread(story))
 
@@ -98,7 +101,7 @@ def model(desk: Desk, weights: str) -> Page:
             cells.short(other.id, "model", weights=weights, contest=other.id) for other in others
         )
     actions = [button_link("Weights (safetensors)", "weights", weights=weights)]
-    if desk.tools:
+    if desk.tools and link.step:
         actions.append(
             button_link("Download .keras", "keras", "primary", weights=weights, contest=link.id)
         )
@@ -120,6 +123,9 @@ def find_makers(desk: Desk, weights: str) -> list[Link]:
     return sorted((links[contest] for contest in contests), key=lambda link: link.id != asked)
 
 
-def _cancel(name: str) -> Cell:
+def _controls(name: str, progress: Progress) -> list[Cell]:
+    if progress.status in ("finished", "cancelled"):
+        return []
     warning = f"Cancel task {name}? Its finished rounds stand, but it cannot be started again."
-    return button("Cancel", "cancel", "danger", warning, name=name)
+    resume = [button("Resume", "resume", "primary", name=name)] * (progress.status == "paused")
+    return [*resume, button("Cancel", "cancel", "danger", warning, name=name)]

@@ -15,7 +15,7 @@ from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Progress, Round, Task, Track
 
 _TITLES = {"rmse": "RMSE", "r2": "R²"}
-_STATUS: dict[str, Tone] = {"running": "busy", "finished": "good"}
+_STATUS: dict[str, Tone] = {"running": "busy", "paused": "warn", "finished": "good"}
 _MOST_LINES = 100
 
 
@@ -30,7 +30,7 @@ def status(progress: Progress) -> Cell:
 def describe_data(task: Task) -> str:
     if task.data is None:
         return "each miner's own"
-    source = f"artifact {task.data.source[:10]}" if task.data.is_artifact else task.data.source
+    source = f"artifact {task.data.source[:10]}" if task.dealt_artifact else task.data.source
     return f"{source}, split {task.data.split}"
 
 
@@ -39,9 +39,7 @@ def seconds(round: Round) -> float:
 
 
 def headline(story: Story) -> Stats:
-    values: dict[str, Value] = {
-        "Rounds": f"{len(story.rounds) + story.unread:,} of {story.task.rounds:,}"
-    }
+    values: dict[str, Value] = {"Rounds": f"{story.played:,} of {story.task.rounds:,}"}
     if story.rounds:
         last = story.rounds[-1]
         values |= {"Miners": len(last.miners), "Tracks": len(last.tracks)}
@@ -212,7 +210,7 @@ def rounds(story: Story) -> Table:
         "rounds",
         "Rounds",
         ["round", "winners", "tracks", "rewards", "transfers", "took"],
-        reversed(story.rounds),
+        (recap.round for recap in reversed(story.tries)),
         lambda round: [
             cells.block(round.block, round.number),
             cells.members(in_order(round.seats)),
@@ -229,6 +227,7 @@ def terms(story: Story) -> Facts:
     task, eras, stop = story.task, story.progress.eras, story.task.stopping
     values: dict[str, Value] = {
         "Status": status(story.progress),
+        "Paused, since": story.cause or None,
         "Requester": cells.member(story.progress.requester),
         "Model": f"{sum(task.sizes):,} values in {cells.plural(len(task.sizes), 'tensor')}",
         "Data": describe_data(task),

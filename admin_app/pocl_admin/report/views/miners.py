@@ -98,7 +98,7 @@ def winners(story: Story) -> Plot:
 def incidents(story: Story, only: str | None = None) -> Table:
     """What befell a miner on several tracks of one round is one row."""
     found: dict[tuple[int, int, str, str, str], list[Incident]] = {}
-    for recap in reversed(story.recaps):
+    for recap in reversed(story.tries):
         for each in recap.incidents:
             if only in (None, each.miner):
                 key = recap.round.number, recap.round.block, each.miner, each.what, each.reason
@@ -131,7 +131,7 @@ def _standings(
     homes = {name: story.strands[track.id] for track in last for name in track.primaries}
     barred = Counter(
         incident.miner
-        for recap in story.recaps
+        for recap in story.tries
         for incident in recap.incidents
         if incident.what == DISQUALIFIED
     )

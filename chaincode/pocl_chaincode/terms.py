@@ -1,0 +1,33 @@
+"""The rules that a contest is played by, as one table.
+
+Each contest records the name of its row, and is audited by that row for ever. So a released row
+never changes: other rules get a row of their own.
+"""
+
+from typing import Literal
+
+from pocl_chaincode.encoding import Record
+
+Protocol = Literal["pocl", "paper"]
+
+
+class Terms(Record, frozen=True):
+    clip: bool
+    """Each tensor's update is shortened to the median of the proposals' norms."""
+    most_dilution: int
+    """A candidate is judged on one part in K of its update, and on at least one in this many.
+
+    In a part below a fifth, candidates differ by little more than two machines' rounding.
+    """
+    second_run: bool
+    """The aggregators repeat a candidate's predictions."""
+    ties: Literal["lot", "arrival"]
+    """What orders equal Borda counts: the lot, or who predicted first."""
+    cap: bool
+    """A seat is paid for no more than the round's median contribution."""
+
+
+TERMS: dict[Protocol, Terms] = {
+    "pocl": Terms(clip=True, most_dilution=5, second_run=True, ties="lot", cap=True),
+    "paper": Terms(clip=False, most_dilution=1, second_run=False, ties="arrival", cap=False),
+}

@@ -1,0 +1,35 @@
+"""Why a contest was void, and why a task is paused, in words."""
+
+from collections import defaultdict
+
+from pocl_chaincode.records import Contest, Phase, Progress
+from pocl_chaincode.words import explain
+from pocl_ledger.ledger import Ledger
+from pocl_ledger.views import read_round
+
+_MOST_REASONS = 3
+_MOST_NAMES = 5
+
+
+def explain_void(contest: Contest) -> str:
+    """Its reason, with what those said who were absent or disqualified."""
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    disqualified = contest.verdict.disqualified if contest.verdict else {}
+    for name, reason in {**contest.absent, **disqualified}.items():
+        names[explain(reason)].append(name)
+    # Who had no part in the contest is seldom why it failed.
+    said = sorted(names.items(), key=lambda pair: pair[1][0] in contest.sitting_out)
+    details = [
+        f"{', '.join(some[:_MOST_NAMES])}{' and more' if some[_MOST_NAMES:] else ''}: {reason}"
+        for reason, some in said[:_MOST_REASONS]
+    ]
+    return explain(contest.reason) + (f" ({'; '.join(details)})" if details else "")
+
+
+def explain_pause(ledger: Ledger, progress: Progress) -> str:
+    """Empty unless the task is paused."""
+    view = read_round(ledger, progress.block) if progress.cause else None
+    for contest in view.contests if view else ():
+        if contest.phase == Phase.VOID and contest.reason == progress.cause:
+            return explain_void(contest)
+    return explain(progress.cause)
