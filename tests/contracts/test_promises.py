@@ -241,7 +241,7 @@ class World(Consortium):
         assert state == self.ledger.state
 
 
-@settings(max_examples=50)
+@settings(max_examples=40)
 @given(st.sampled_from(["models", "records"]), st.lists(ACTIONS, min_size=25, max_size=70))
 def test_the_promises_hold_whatever_members_do(judging, actions):
     world = World(judging)

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from consortium import TASK, ClockedLedger, Consortium
 from pocl_chaincode.calls import MAX_BATCH_CALLS, Transfer, call_id
+from pocl_chaincode.records import Dealing
 from pocl_chaincode.tables import MEMBER, NETWORK, OUTCOME
+from pocl_chaincode.tables import TASK as TASKS
 from pocl_ledger.accounts import read_supply
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_network.throwaway import fabric_ledger
@@ -102,3 +104,21 @@ def test_walking_and_replaying_gives_the_same_state(team):
         assert tuple(copy.commit(entry.batch.calls)) == entry.outcomes
     assert team.ledger.read(prefixes=[""]) == copy.state
     assert list(team.ledger.walk(entries[-3].checkpoint)) == entries[-2:]
+
+
+def test_a_read_of_any_size_comes_whole(team):
+    """Twenty-five rows of 700 kB are more than a page."""
+    shares = {f"{number:064}": 1.0 for number in range(10_000)}
+    tasks = {
+        f"big{number:02}": replace(TASK, name=f"big{number:02}", data=Dealing("digits", shares))
+        for number in range(25)
+    }
+    for task in tasks.values():
+        team.submit(task)
+    assert len(list(team.ledger.read_pages(prefixes=[TASKS.key("big")]))) == 2
+    assert team.ledger.rows(TASKS, "big") == tasks
+    named = [NETWORK.key(), *map(TASKS.key, tasks), "zzz/none"]
+    assert sorted(team.ledger.read(named, [MEMBER.key("w")])) == [
+        *("member/w1", "member/w2"),
+        *named[:-1],
+    ]

@@ -1,4 +1,5 @@
 import itertools
+import json
 import os
 import shutil
 import socket
@@ -10,7 +11,8 @@ from click.testing import CliRunner
 from terminal import Terminal, walk_through
 
 from pocl.cli import main
-from pocl_chaincode.records import Role
+from pocl_chaincode.calls import SubmitTask
+from pocl_chaincode.records import Role, Task
 from pocl_chaincode.tables import MEMBER, NETWORK
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.home import Home
@@ -18,6 +20,7 @@ from pocl_network import chaincode
 from pocl_network.description import Description
 from pocl_network.logs import merge_logs, read_log
 from pocl_network.network import Network, stop_network
+from services.admin_apps import eventually
 
 NO_WORKERS = "--set miners=0 --set aggregators=0 --port 0"
 
@@ -197,3 +200,54 @@ def test_following_logs_gives_whole_lines_as_they_come(tmp_path):
     assert next(lines) == ("m1", "half")
     log.unlink()
     assert list(lines) == []
+
+
+def test_admin_apps_follow_their_governors_and_a_lost_key_is_recovered(tmp_path, home):
+    greeting = pocl(f"network up --ledger embedded {NO_WORKERS}")
+    assert "offline" in greeting
+    safe = (home / "recovery").rename(tmp_path / "safe")
+    assert not list(home.rglob("org2.key"))
+
+    def holders(name):
+        with Home.find().connect(Home.find().identity(name)) as ledger:
+            task = Task("t", digest := ledger.artifacts.put(name.encode()), digest, (1,), 1)
+            return set(ledger.artifacts.receipts(SubmitTask(task))[digest])
+
+    pocl("member apply g1 --role governor --organisation org1")
+    pocl("member approve g1")
+    (home / "keys/org2-governor.key").unlink()
+    assert "pending" in pocl("settings set winners=4")
+    assert "g2 is the governor of org2" in pocl(f"member recover g2 {safe / 'org2.key'}")
+    assert "passed" in pocl("settings set winners=4")
+    assert holders("requester") == {"org1", "org2"}
+    pocl("network status")
+
+    key = pocl("member key g3").strip()
+    pocl(f"member admit g3 --role governor --organisation org2 --key {key}")
+    eventually(lambda: CliRunner().invoke(main, ["network", "status"]).exit_code)
+    assert "keyless" in pocl("network status", status=1)
+    pocl("member hand-over g3")
+    eventually(lambda: not CliRunner().invoke(main, ["network", "status"]).exit_code)
+    assert holders("g3") == {"org1", "org2"}
+
+    assert "passed" in pocl("member recovery-key org1 -o new.key")
+    assert "not the recovery key" in pocl(f"member recover g4 {safe / 'org1.key'}", status=2)
+
+
+def test_an_issue_pays_once_however_often_it_is_typed():
+    pocl(f"network up --ledger embedded --set organisations=3 {NO_WORKERS}")
+    for name in ("org1", "org2"):
+        pocl(f"settings issue requester 5 --as {name}-governor")
+    for name in ("org3", "org1"):
+        assert "already passed" in pocl(
+            f"settings issue requester 5 --as {name}-governor", status=2
+        )
+    pocl("settings issue requester 5 --again --as org1-governor")
+    (motion,) = json.loads(pocl("settings motions --json"))
+    pocl(f"settings withdraw {motion}")
+    decided = json.loads(pocl("settings motions --decided --json")).values()
+    assert [(each["status"], len(each["supporters"])) for each in decided] == [
+        ("passed", 2),
+        ("withdrawn", 1),
+    ]
+    assert json.loads(pocl("wallet balance requester --json")) == {"requester": 5_000_000}

@@ -1,6 +1,8 @@
 import json
+import os
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -9,11 +11,12 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import pocl as api
-from experiments import pocl, small
+from experiments import POCL, pocl, small
 from pocl_aggregator.aggregator import Aggregator, Examination
-from pocl_chaincode import lineage
+from pocl_chaincode import functions, lineage, progress
 from pocl_learning import packing
 from pocl_learning.errors import BadInput
+from pocl_learning.methods import METHODS
 
 RULE = {"miner": "m1", "type": "inbound", "target": "m2", "from_round": 2, "depth": "deep"}
 
@@ -154,3 +157,36 @@ def test_pruning_frees_the_losers_and_the_audit_still_passes(run):
         path.unlink()
         assert path.name in api.audit(run).fault
         path.write_bytes(data)
+
+
+def test_a_folder_that_cannot_be_written_to_is_audited(run):
+    for path in (*run.rglob("*"), run):
+        path.chmod(0o555 if path.is_dir() else 0o444)
+    # Root may write anywhere, unless it is a stranger in a user namespace of its own.
+    stranger = ["unshare", "--user"] * (os.geteuid() == 0)
+    result = subprocess.run([*stranger, *POCL, "audit", run], capture_output=True, text=True)
+    for path in (run, *run.rglob("*")):
+        path.chmod(0o700)
+    assert "The audit passed" in result.stdout, result.stdout + result.stderr
+
+
+def test_a_method_that_the_auditor_lacks_is_named_and_is_no_fault(run, monkeypatch):
+    monkeypatch.delitem(METHODS, "fedavgm")
+    assert "there is no method 'fedavgm'" in pocl("audit", run, code=2)
+
+
+def test_a_state_of_many_pages_is_checked_to_its_end(run, monkeypatch):
+    monkeypatch.setattr(functions, "PAGE_BYTES", 2_000)
+    assert api.audit(run).fault is None
+    ((last,),) = sql(run, "SELECT max(key) FROM state")
+    sql(run, "UPDATE state SET value = ? WHERE key = ?", b"7", last)
+    assert f"{last} is 7" in api.audit(run).fault
+
+
+def test_a_gap_between_two_rules_is_found_even_if_the_contracts_left_it(tmp_path, monkeypatch):
+    resolve = progress.resolve
+    monkeypatch.setattr(progress, "resolve", lambda *given: resolve(*given[:-1]))
+    rule = {"miner": "m1", "type": "inbound", "target": "m2"}
+    experiment = small(tmp_path, rules=[rule | {"until_round": 1}, rule | {"from_round": 2}])
+    run = api.run(experiment, tmp_path / "run")
+    assert "step 1 of the model of m1 used the data of m2" in api.audit(run.folder).fault
