@@ -148,13 +148,14 @@ def model(digest: str, where: str | None, as_json: bool) -> None:
     for steps in lineages:
         last = steps[-1]
         facts = [f"step {last.step} of task {last.task}", *show_figures(last.model.metrics)]
+        click.echo()
         print_table(
             ["miner", "took part in steps", "won steps", "withheld"],
             (
                 [part.miner, show_steps(part.steps), show_steps(part.wins), part.withheld]
                 for part in calculate_influence(steps)
             ),
-            f"\nTrack {last.track[:8]}, {', '.join(facts)}",
+            f"Track {last.track[:8]}, {', '.join(facts)}",
         )
         for round, links in itertools.groupby(steps[1:], lambda link: link.round):
             if late := [link.step for link in links if link.step < round]:

@@ -24,6 +24,7 @@ from handmade import (
 
 from pocl_chaincode import functions
 from pocl_chaincode.encoding import encode
+from pocl_ledger.errors import LedgerError
 from pocl_ledger.fabric.client import CHAINCODE
 from pocl_ledger.fabric.consortium import BadEvidence
 from pocl_ledger.fabric.evidence import verify
@@ -352,6 +353,34 @@ def test_the_batches_among_them_give_the_peers_state(history, ledger):
 def test_outcomes_that_one_organisation_alone_endorsed_are_no_batch(history):
     blocks, numbers = history
     assert batches(blocks[numbers["its_own_private_key"]]) == []
+
+
+def test_a_listener_hears_no_outcomes_that_one_organisation_alone_endorsed(
+    history, network, ledger
+):
+    start = ledger.checkpoint()
+    assert ledger.events(start, 0) == []
+    scene = Scene(network, ledger)
+    forged = scene.draft()
+    only(forged, hashed_writes=[hashed_write(b"for the listener")])
+    forged.endorse(scene.peers[0])
+    assert verdict(scene.order(forged)) == "VALID"
+    (real,) = ledger.require(transfer())
+    assert [event.outcomes for event in ledger.events(start, 10)] == [(real,)]
+
+
+def test_a_proposal_whose_header_has_a_second_time_is_not_endorsed(ledger, monkeypatch):
+    plain = ledger.gateway.client.header
+
+    def with_tail(*given):
+        transaction, header = plain(*given)
+        time = common.ChannelHeader.FromString(header.channel_header).timestamp
+        header.channel_header += common.ChannelHeader(timestamp=time).SerializeToString()
+        return transaction, header
+
+    monkeypatch.setattr(ledger.gateway.client, "header", with_tail)
+    with pytest.raises(LedgerError, match="not in its plain encoding"):
+        ledger.gateway.endorse(CHAINCODE, (functions.WRITE, transfer()))
 
 
 def test_a_hidden_definition_of_the_chaincode_is_found(history):

@@ -93,8 +93,8 @@ class Books:
             for folder in rig.folder.glob("outbox*"):
                 for _, calls in Outbox(folder).left_over():
                     ledger.require(*calls)
-        places = {outcome.id: outcome.note for outcome in self.outcomes}
-        assert {(each.id, each.note) for each in self.outcomes} == places.items()
+        places = {outcome.id: outcome.made for outcome in self.outcomes}
+        assert {(each.id, each.made) for each in self.outcomes} == places.items()
         assert places.keys() == self.sent.keys() and len(set(places.values())) == len(places)
         wait_until(lambda: self._read_rounds() and len(self.settled) >= len(places), "all settle")
         assert self.settled == {

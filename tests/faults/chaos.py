@@ -45,7 +45,7 @@ KINDS = {
     "fill a peer's disk": (partial(faults.fill_disk, "peer"), ("reveal", "aggregate")),
     "fill an orderer's disk": (partial(faults.fill_disk, "orderer"), ("vote", "aggregate")),
     "damage a copy of a model": (faults.damage_model, ALWAYS * 2),
-    "damage a candidate's only copy": (faults.damage_candidate, ("predict", "vote")),
+    "damage a copy of a candidate": (faults.damage_candidate, ("predict", "vote")),
     "damage a miner's draft": (faults.damage_draft, ("reveal", "predict")),
     "skew an admin app by 8 s": (faults.skew_admin_slightly, PHASES),
     "skew an admin app by 45 s": (faults.skew_admin, ("reveal", "aggregate")),

@@ -211,18 +211,18 @@ def damage_model(scene):
 
 
 def damage_candidate(scene):
-    """The only copy of a miner's weights. It loses its seat, and the next moves up."""
+    """The copy of a miner's weights at the aggregator's own admin app. The miner keeps its part."""
     rig, name = scene.rig, scene.pick("miner")
     digest = scene.view.contests[0].proposals[name].weights
-    scene.books.excused.add(scene.view.round.block)
-    for admin in rig.names("admin"):
-        if (copy := rig.data(admin) / "artifacts" / digest).exists():
-            _damage(copy, scene.random)
+    (aggregator,) = rig.network.plan.all("aggregator")
+    admin = f"{aggregator.organisation}-admin"
+    copy, has_said = rig.data(admin) / "artifacts" / digest, rig.listen(admin)
+    scene.expect(copy.exists, "it has a copy")
+    _damage(copy, scene.random)
     yield
-    verdict = scene.settled_round().contests[0].verdict
-    assert name not in verdict.winners and len(verdict.winners) == 2
-    if name not in verdict.disqualified:
+    if name not in scene.settled_round().contests[0].verdict.winners:
         raise Missed(f"{name} was not in line for a seat")
+    scene.expect(lambda: has_said(f"fetched artifact {digest[:12]}"), "it is fetched again")
 
 
 def damage_draft(scene):

@@ -38,6 +38,7 @@ def test_nothing_is_lost_when_each_kind_of_process_is_killed(tmp_path):
         ("commit a transaction as invalid", "aggregate"),
         ("drop a peer's event stream", "reveal"),
         ("damage a copy of a model", "aggregate"),
+        ("damage a copy of a candidate", "vote"),
         ("skew an admin app by 8 s", "propose"),
     ]
     chaos.play(Rig(tmp_path), cards, seed=0)

@@ -135,10 +135,17 @@ def test_the_gpu_profile_puts_the_same_miners_on_gpus(terminal):
 def test_building_again_upgrades_the_chaincode_over_the_same_state(terminal):
     supply = terminal.json("ledger supply")
     money = terminal.folder / "chaincode/pocl_chaincode/money.py"
-    money.write_text(money.read_text().replace("too little money", "not enough"))
+    money.write_text(money.read_text().replace("Why.TOO_LITTLE_MONEY", "Why.NO_WALLET"))
     compose(terminal, "up --build --wait")
     assert terminal.json("ledger supply") == supply
-    assert "not enough" in terminal.pocl("wallet send wallet1 wallet2 5000000", status=2)
+    assert "there is no wallet" in terminal.pocl("wallet send wallet1 wallet2 5000000", status=2)
+
+
+def test_an_admin_app_gets_the_key_of_its_new_governor(terminal):
+    terminal.pocl("member apply heir --role governor --organisation org2")
+    terminal.pocl("member approve heir")
+    assert terminal.json("round start --wait")["rewards"]
+    assert terminal.states()["org2-admin"] == "running"
 
 
 def test_a_new_network_puts_the_old_keys_aside_and_reset_leaves_no_volume(terminal):

@@ -90,6 +90,12 @@ def test_a_shallow_rule_keeps_out_what_its_target_does_from_then_on(tmp_path, ju
     assert honest["m3"] != turned["m3"]
 
 
+def test_two_rules_that_touch_keep_a_miner_out_as_one_would(play):
+    rules = [{**RULES["inbound"], "until_round": 2}, {**RULES["inbound"], "from_round": 3}]
+    plain, swapped = (models(play(rules, data))["m1"] for data in (None, "other"))
+    assert plain == swapped == models(play([RULES["inbound"]]))["m1"]
+
+
 @pytest.mark.parametrize("kind", RULES)
 def test_a_deep_rule_of_round_four_ends_where_that_rule_from_round_one_does(play, kind):
     late, early = ({**RULES[kind], "depth": "deep", "from_round": start} for start in (4, 1))
