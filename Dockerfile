@@ -32,7 +32,7 @@ RUN python -m pip install -r /requirements/ledger.txt -r /requirements/learning.
 FROM tensorflow AS learning
 COPY --from=wheel /package /usr/local
 # Large models pass through temporary files, and /tmp lies in memory and is lost at a restart.
-ENV TMPDIR=/node NUMBA_CACHE_DIR=/node/compiled
+ENV TMPDIR=/node
 WORKDIR /node
 USER 10001:10001
 

@@ -24,14 +24,14 @@ from admin_apps import Services
 from consortium import Consortium
 from pocl import audit
 from pocl.documents import Document
-from pocl.tasks import TaskFile, prepare_task
+from pocl.tasks.preparing import TaskFile, prepare_task
 from pocl_aggregator.aggregator import Examination
 from pocl_chaincode.calls import Propose, Reveal, commitment
 from pocl_chaincode.encoding import sha256
 from pocl_chaincode.records import Phase
-from pocl_learning import packing
-from pocl_learning.clipping import update_norms
-from pocl_learning.shelf import Shelf
+from pocl_learning.cache import ArtifactCache
+from pocl_learning.weights import packing
+from pocl_learning.weights.clipping import update_norms
 from pocl_ledger.artifacts import ArtifactFolder
 from pocl_network.throwaway import fabric_network
 
@@ -41,7 +41,7 @@ class RandomWalk(Consortium):
 
     def __init__(self, ledger, miners, governors, store):
         super().__init__(ledger, miners, governors=governors, winners=5)
-        self.store, self.drafts, self.shelf = store, {}, Shelf(self._open)
+        self.store, self.drafts, self.cache = store, {}, ArtifactCache(self._open)
         self.random = np.random.default_rng(0)
 
     def _open(self, digest):
@@ -54,8 +54,8 @@ class RandomWalk(Consortium):
     def answer(self, view, contest, name):
         block, self.task = view.round.block, view.task
         if contest.phase == Phase.PROPOSE:
-            self.shelf.turn_to(block)
-            base = self.shelf.tensors(contest.base.weights)
+            self.cache.turn_to(block)
+            base = self.cache.tensors(contest.base.weights)
             moved = {k: t + np.float32(self.random.normal(0, 0.01)) for k, t in base.items()}
             data = packing.dump(moved, name)
             self.drafts[name] = digest, _ = sha256(data), data
@@ -66,7 +66,7 @@ class RandomWalk(Consortium):
         return super().answer(view, contest, name)
 
     def verdict(self, contest):
-        return Examination(self.task, contest, self.shelf).conclude(self.store)
+        return Examination(self.task, contest, self.cache).conclude(self.store)
 
 
 def measure(folder, rounds, miners):

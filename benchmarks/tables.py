@@ -21,8 +21,8 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets, metrics
 
+from pocl_learning.data.records import Array, Records
 from pocl_learning.data.sources import Reading, load_inputs, load_source
-from pocl_learning.records import Array, Records
 
 TABLES = ("wine", "breast_cancer", "diabetes")
 

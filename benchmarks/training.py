@@ -19,12 +19,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pocl_learning import built_in, packing
-from pocl_learning.blueprint import draft
-from pocl_learning.learner import Learner
-from pocl_learning.records import Records
-from pocl_learning.schema import Schema
+from pocl_learning.data.records import Records
+from pocl_learning.data.schema import Schema
+from pocl_learning.keras import built_in
+from pocl_learning.keras.blueprint import draft
+from pocl_learning.keras.learner import Learner
 from pocl_learning.training import Training
+from pocl_learning.weights import packing
 
 
 class Work(NamedTuple):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pocl.auditing.audit import audit
     from pocl.behaviours import behaviour
-    from pocl.running import Run, run
+    from pocl.experiments.running import Run, run
     from pocl_learning.errors import BadInput
     from pocl_miner.miner import Miner
 
@@ -16,10 +16,10 @@ __all__ = ["BadInput", "Miner", "Run", "audit", "behaviour", "run"]
 _HOMES = {
     "BadInput": "pocl_learning.errors",
     "Miner": "pocl_miner.miner",
-    "Run": "pocl.running",
+    "Run": "pocl.experiments.running",
     "audit": "pocl.auditing.audit",
     "behaviour": "pocl.behaviours",
-    "run": "pocl.running",
+    "run": "pocl.experiments.running",
 }
 
 

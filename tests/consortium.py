@@ -30,8 +30,8 @@ from pocl_chaincode.records import Phase, Role, Rule, Settings, Task, Verdict
 from pocl_chaincode.state import State
 from pocl_chaincode.tables import MEMBER
 from pocl_ledger.accounts import read_balances
+from pocl_ledger.client.credentials import Signer
 from pocl_ledger.errors import Forbidden
-from pocl_ledger.http.credentials import Signer
 from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
 from pocl_ledger.views import RoundWatcher, read_round

@@ -9,9 +9,9 @@ from pocl_admin.watch import Watch
 from pocl_chaincode.grants import find_needed, may_read
 from pocl_chaincode.records import Member, Role
 from pocl_chaincode.tables import GRANT, INCOME, MEMBER, OUTCOME, SPENDING
+from pocl_ledger.client.credentials import Signer
+from pocl_ledger.client.wire import Query
 from pocl_ledger.errors import Forbidden
-from pocl_ledger.http.credentials import Signer
-from pocl_ledger.http.wire import Query
 from pocl_ledger.ledger import Ledger
 from pocl_ledger.views import RoundView, RoundWatcher
 

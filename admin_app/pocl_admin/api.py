@@ -11,6 +11,7 @@ from msgspec import Raw
 from werkzeug.exceptions import TooManyRequests
 
 from pocl_admin.access import Access
+from pocl_admin.batcher import QueueFull
 from pocl_admin.door import Door
 from pocl_admin.openapi import describe
 from pocl_admin.relay import Relay
@@ -19,12 +20,11 @@ from pocl_admin.watch import Watch
 from pocl_chaincode.calls import MAX_BATCH_BYTES
 from pocl_chaincode.functions import Query
 from pocl_chaincode.records import Member, Role
-from pocl_ledger.batcher import QueueFull
-from pocl_ledger.configs import Limits
+from pocl_ledger.client import credentials, wire
+from pocl_ledger.client.credentials import Signer
 from pocl_ledger.errors import BadArtifact, Forbidden, LedgerError
 from pocl_ledger.files import read_pieces
-from pocl_ledger.http import credentials, wire
-from pocl_ledger.http.app import (
+from pocl_service.app import (
     Allowance,
     read_body,
     read_query,
@@ -33,9 +33,9 @@ from pocl_ledger.http.app import (
     requested_host,
     trust_caller,
 )
-from pocl_ledger.http.credentials import Signer
-from pocl_ledger.http.memory import return_freed_memory
-from pocl_ledger.http.server import MAX_THREADS
+from pocl_service.configs import Limits
+from pocl_service.memory import return_freed_memory
+from pocl_service.server import MAX_THREADS
 
 log = logging.getLogger(__name__)
 

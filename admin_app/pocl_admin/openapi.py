@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from pocl_ledger.http import wire
+from pocl_ledger.client import wire
 
 Json = dict[str, Any]
 

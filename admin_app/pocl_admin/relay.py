@@ -9,11 +9,11 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from pocl_admin.access import Access, is_insider
+from pocl_admin.batcher import Batcher
 from pocl_chaincode.calls import Call, Found, Invalid, Recover, Transfer, open_call, read_call
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.tables import NETWORK
 from pocl_chaincode.words import Why
-from pocl_ledger.batcher import Batcher
 from pocl_ledger.errors import Unavailable
 from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger, turn_away

@@ -14,14 +14,14 @@ from pocl_admin.relay import Relay
 from pocl_admin.store import Store
 from pocl_admin.timekeeper import Timekeeper
 from pocl_admin.watch import Watch
-from pocl_ledger.configs import AdminConfig
+from pocl_ledger.client.endpoint import Endpoint
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import Misconfigured
-from pocl_ledger.http.app import create_app, read_password
-from pocl_ledger.http.endpoint import Endpoint
-from pocl_ledger.http.server import Listener
 from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
+from pocl_service.app import create_app, read_password
+from pocl_service.configs import AdminConfig
+from pocl_service.server import Listener
 
 
 @contextmanager

@@ -15,10 +15,10 @@ from pocl_chaincode.receipts import find_signers
 from pocl_chaincode.state import State
 from pocl_chaincode.tables import NETWORK
 from pocl_ledger.artifacts import ArtifactFolder, Receipted, hash_file
+from pocl_ledger.client import wire
+from pocl_ledger.client.endpoint import Endpoint
 from pocl_ledger.errors import BadArtifact, LedgerError, NotFound, Unavailable
 from pocl_ledger.files import read_pieces, sync_path
-from pocl_ledger.http import wire
-from pocl_ledger.http.endpoint import Endpoint
 from pocl_ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)

@@ -11,15 +11,16 @@ from pocl_chaincode.ballots import calculate_dilution, committee, count_seats, t
 from pocl_chaincode.calls import Body, Decline, Report
 from pocl_chaincode.encoding import Figure, billionths, whole_billionths
 from pocl_chaincode.records import Contest, Task, Verdict
-from pocl_learning import packing, scores
-from pocl_learning.clipping import contribution, distance
+from pocl_learning import scores
+from pocl_learning.cache import ArtifactCache, predict_each
+from pocl_learning.data.records import Array
+from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
 from pocl_learning.methods import Method, combine
-from pocl_learning.records import Array
-from pocl_learning.schema import Schema
-from pocl_learning.shelf import Shelf, predict_each
-from pocl_learning.tensors import Weights
 from pocl_learning.training import Training
+from pocl_learning.weights import packing
+from pocl_learning.weights.clipping import contribution, distance
+from pocl_learning.weights.tensors import Weights
 from pocl_ledger.artifacts import Artifacts
 from pocl_ledger.errors import BadArtifact
 from pocl_ledger.identity import Identity
@@ -35,15 +36,15 @@ A miner can polish its predictions by this much, so it must be less than honest 
 
 
 class Aggregator:
-    def __init__(self, identity: Identity, artifacts: Artifacts, shelf: Shelf) -> None:
+    def __init__(self, identity: Identity, artifacts: Artifacts, cache: ArtifactCache) -> None:
         self.identity = identity
         self.name = identity.name
         self._artifacts = artifacts
-        self._shelf = shelf
+        self._cache = cache
 
     def answer(self, view: RoundView, contests: Sequence[Contest]) -> list[bytes]:
         """The reports that these contests await. Raises `Unavailable` if it must be tried again."""
-        self._shelf.turn_to(view.round.block)
+        self._cache.turn_to(view.round.block)
         bodies = (self._respond(view, contest) for contest in contests)
         return [self.identity.sign(body, "", self._artifacts.receipts(body)) for body in bodies]
 
@@ -56,7 +57,7 @@ class Aggregator:
             return Decline(view.round.block, contest.id, str(error)[:300])
 
     def reach_verdict(self, task: Task, contest: Contest) -> Verdict:
-        return Examination(task, contest, self._shelf).conclude(self._artifacts)
+        return Examination(task, contest, self._cache).conclude(self._artifacts)
 
 
 class Unsupported(BadInput):
@@ -70,14 +71,14 @@ class Examination:
     its miner's. That raises `BadArtifact`, and disqualifies nobody.
     """
 
-    def __init__(self, task: Task, contest: Contest, shelf: Shelf) -> None:
+    def __init__(self, task: Task, contest: Contest, cache: ArtifactCache) -> None:
         assert contest.base is not None
         self._task = task
         self._contest = contest
-        self._shelf = shelf
+        self._cache = cache
         self._base = contest.base
-        self._before = shelf.tensors(contest.base.weights)
-        self._schema = shelf.blueprint(task.blueprint).schema
+        self._before = cache.tensors(contest.base.weights)
+        self._schema = cache.blueprint(task.blueprint).schema
         try:
             self._training = msgspec.convert(task.training, Training)
             self._method = msgspec.convert(task.method, Method)
@@ -102,7 +103,7 @@ class Examination:
         model, new_state = combine(
             self._method,
             self._before,
-            self._shelf.tensors(state) if state else None,
+            self._cache.tensors(state) if state else None,
             everyone,
         )
         stored, model = _store(artifacts, model)
@@ -122,7 +123,7 @@ class Examination:
         for judge in self._contest.ballots:
             if records := self._contest.proposals[judge].records:
                 try:
-                    self._papers[judge] = self._shelf.test_records(
+                    self._papers[judge] = self._cache.test_records(
                         records, self._schema, self._task.test_records
                     )
                 except BadInput as error:
@@ -146,13 +147,13 @@ class Examination:
         contest, proposal = self._contest, self._contest.proposals[name]
         assert proposal.weights is not None
         entry = proposal.weights, self._base.weights, proposal.norms, contest.bounds
-        weights = self._shelf.candidate(*entry)
+        weights = self._cache.candidate(*entry)
         if proposal.predictions and contest.terms.second_run:
-            claimed = self._shelf.tensors(proposal.predictions)
+            claimed = self._cache.tensors(proposal.predictions)
             # A judge that got no predictions has already ranked this candidate last.
             judges = (j for j in committee(contest, name) if j in self._papers and j in claimed)
-            learner = self._shelf.learner(self._task.blueprint, self._training)
-            trial = self._shelf.trial(*entry, calculate_dilution(contest))
+            learner = self._cache.learner(self._task.blueprint, self._training)
+            trial = self._cache.trial(*entry, calculate_dilution(contest))
             found = predict_each(learner, trial, {j: self._papers[j] for j in judges})
             for judge, predictions in found.items():
                 if not _agree(self._schema, claimed[judge], predictions):
@@ -162,8 +163,8 @@ class Examination:
     def _measure(self, model: Weights) -> dict[str, Figure]:
         if self._task.test_set is None:
             return {}
-        test = self._shelf.records(self._task.test_set, self._schema)
-        predictions = self._shelf.learner(self._task.blueprint, self._training).predict(
+        test = self._cache.records(self._task.test_set, self._schema)
+        predictions = self._cache.learner(self._task.blueprint, self._training).predict(
             model, test.x
         )
         metrics = scores.metrics(self._schema, predictions, test.y)

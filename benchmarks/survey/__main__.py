@@ -17,7 +17,7 @@ import routes
 from stopwatch import Stopwatch
 
 import commands
-from pocl.output import print_table
+from pocl.cli.output import print_table
 
 
 @click.command(help=__doc__)

@@ -15,8 +15,8 @@ from stopwatch import Stopwatch, pocl
 from pocl_chaincode.calls import Transfer, call_id
 from pocl_chaincode.encoding import encode, sha256
 from pocl_chaincode.tables import INCOME, OUTCOME
+from pocl_ledger.client import credentials, wire
 from pocl_ledger.home import Home
-from pocl_ledger.http import credentials, wire
 from pocl_ledger.members import read_motions
 from pocl_network.layout import Layout
 

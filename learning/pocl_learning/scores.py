@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from pocl_learning.records import Array
-from pocl_learning.schema import Schema
+from pocl_learning.data.records import Array
+from pocl_learning.data.schema import Schema
 
 LEAST_PROBABILITY = 1e-7
 """A smaller probability counts as this, so that one record cannot decide a ballot."""

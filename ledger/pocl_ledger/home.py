@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from pocl_chaincode.encoding import Name, Record, encode
-from pocl_chaincode.records import Member
+from pocl_chaincode.records import Member, Role
 from pocl_chaincode.tables import HEAD, MEMBER
 from pocl_ledger.accounts import read_balances
 from pocl_ledger.errors import Denied, LedgerError, Misconfigured
@@ -26,7 +26,7 @@ from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
 
 if TYPE_CHECKING:
-    from pocl_ledger.http.ledger import HttpLedger
+    from pocl_ledger.client.ledger import HttpLedger
 
 FORMAT = 1
 
@@ -96,7 +96,7 @@ class Home:
     @classmethod
     def join(cls, urls: Sequence[str], ca: Path | None = None, folder: Path | None = None) -> Self:
         """Make a home for a network that runs elsewhere. An admin app tells its name."""
-        from pocl_ledger.http.ledger import HttpLedger
+        from pocl_ledger.client.ledger import HttpLedger
 
         with HttpLedger(urls, ca=ca) as ledger:
             network = ledger.health().network
@@ -133,6 +133,15 @@ class Home:
     def identities(self) -> list[Identity]:
         return [self.identity(name) for name in self.names()]
 
+    def held_keys(self, ledger: Ledger, *roles: Role) -> list[Identity]:
+        """The keys here of current members with one of some roles, the first role first."""
+        members = MEMBER.rows(ledger.read([MEMBER.key(name) for name in self.names()])).values()
+        found = [m.name for role in roles for m in members if m.role == role and not m.removed]
+        if not found:
+            wanted = " or ".join(f"{'an' if role[0] in 'aeiou' else 'a'} {role}" for role in roles)
+            raise Misconfigured(f"this takes the key of {wanted}, and {self.folder} has none")
+        return [self.identity(name) for name in found]
+
     def new_identity(self, name: str) -> Identity:
         """Make a key and save it. It is nobody's on the ledger until a call claims the name."""
         path = self.key_path(name)
@@ -148,7 +157,7 @@ class Home:
         Without an identity it reads with whichever of the home's keys is allowed to. A `url` of
         the home's is tried first, and any other is tried alone.
         """
-        from pocl_ledger.http.ledger import HttpLedger
+        from pocl_ledger.client.ledger import HttpLedger
 
         urls = self.urls
         if url:

@@ -8,9 +8,9 @@ from typing import IO, Literal, NamedTuple
 import msgspec
 
 from pocl_chaincode.encoding import Figure, Record, encode, sha256
-from pocl_learning import packing
-from pocl_learning.records import Records
-from pocl_learning.tensors import Weights
+from pocl_learning.data.records import Records
+from pocl_learning.weights import packing
+from pocl_learning.weights.tensors import Weights
 from pocl_ledger.artifacts import hash_file
 from pocl_ledger.files import read_pieces, write_file
 

@@ -15,24 +15,25 @@ from pocl_chaincode.ballots import calculate_dilution, committee, slate
 from pocl_chaincode.calls import Body, Decline, Predict, Propose, Reveal, Vote, commitment
 from pocl_chaincode.encoding import billionths, digest, sha256, whole_billionths
 from pocl_chaincode.records import Contest, Phase, Task
-from pocl_learning import packing, scores
-from pocl_learning.clipping import clip, contribution, update_norms
+from pocl_learning import scores
+from pocl_learning.cache import ArtifactCache, dilute, predict_each
+from pocl_learning.data.records import Array, Records
+from pocl_learning.data.schema import Schema
 from pocl_learning.data.splits import hold_out
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array, Records
-from pocl_learning.schema import Schema
-from pocl_learning.shelf import Shelf, dilute, predict_each
-from pocl_learning.tensors import Weights
 from pocl_learning.training import Training
+from pocl_learning.weights import packing
+from pocl_learning.weights.clipping import clip, contribution, update_norms
+from pocl_learning.weights.tensors import Weights
 from pocl_ledger.artifacts import Artifacts, hash_file
 from pocl_ledger.errors import BadArtifact, Forbidden, Unavailable
 from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
 from pocl_miner.drafts import Claims, Draft, Drafts
-from pocl_miner.holdings import Holdings, NoPart, Unable, derive_seed
+from pocl_miner.local_data import LocalData, NoPart, Unable, derive_seed
 
 if TYPE_CHECKING:
-    from pocl_learning.learner import Learner, Trained
+    from pocl_learning.keras.learner import Learner, Trained
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Turn:
 
     @cached_property
     def schema(self) -> Schema:
-        return self.miner.shelf.blueprint(self.task.blueprint).schema
+        return self.miner.cache.blueprint(self.task.blueprint).schema
 
     @cached_property
     def training(self) -> Training:
@@ -70,11 +71,11 @@ class Turn:
 
     @cached_property
     def learner(self) -> "Learner":
-        return self.miner.shelf.learner(self.task.blueprint, self.training)
+        return self.miner.cache.learner(self.task.blueprint, self.training)
 
     @cached_property
     def records(self) -> Records:
-        return self.miner.holdings.records(self.task, self.schema, self.withheld)
+        return self.miner.local_data.records(self.task, self.schema, self.withheld)
 
     @property
     def exam(self) -> Records:
@@ -105,22 +106,22 @@ class Miner:
     def __init__(
         self,
         identity: Identity,
-        holdings: Holdings,
+        local_data: LocalData,
         artifacts: Artifacts,
-        shelf: Shelf,
+        cache: ArtifactCache,
         drafts: Drafts,
     ) -> None:
         self.identity = identity
         self.name = identity.name
-        self.holdings = holdings
+        self.local_data = local_data
         self.artifacts = artifacts
-        self.shelf = shelf
+        self.cache = cache
         self.drafts = drafts
 
     def answer(self, view: RoundView, contests: Sequence[Contest]) -> list[bytes]:
         """The calls that these contests await. Raises `Unavailable` if it must be tried again."""
         self.drafts.turn_to(view.round.block)
-        self.shelf.turn_to(view.round.block)
+        self.cache.turn_to(view.round.block)
         turns = [Turn(self, view.round.block, view.task, contest) for contest in contests]
         calls = []
         for turn in turns:
@@ -155,7 +156,7 @@ class Miner:
             self.name, contest.id, claims.weights_hash, sha256(records) if records else None
         )
         if contest.phase == Phase.PROPOSE:
-            change = whole_billionths(contribution(draft.weights, self.shelf.tensors(turn.base)))
+            change = whole_billionths(contribution(draft.weights, self.cache.tensors(turn.base)))
             return Propose(block, contest.id, seal, claims.norms, claims.validation_loss, change)
         if seal != contest.proposals[self.name].commitment:
             raise Unable("its data changed after it proposed")
@@ -186,10 +187,10 @@ class Miner:
         assert proposal.weights is not None
         try:
             if proposal.predictions:
-                predictions = self.shelf.tensors(proposal.predictions).get(self.name)
+                predictions = self.cache.tensors(proposal.predictions).get(self.name)
             else:
                 entry = proposal.weights, turn.base, proposal.norms, contest.bounds
-                weights = self.shelf.trial(*entry, calculate_dilution(contest))
+                weights = self.cache.trial(*entry, calculate_dilution(contest))
                 predictions = turn.learner.predict(weights, turn.exam.x)
         except (BadArtifact, BadInput) as error:
             log.info("%s ranks %s last: %s", self.name, candidate, error)
@@ -201,7 +202,7 @@ class Miner:
     def _draft(self, turn: Turn, turns: Sequence[Turn]) -> Draft:
         """Train if need be, together with the miner's other tracks that use the same data."""
         if self.drafts.get(turn.key) is None:
-            alike = {turn.key: self.shelf.tensors(turn.base)}
+            alike = {turn.key: self.cache.tensors(turn.base)}
             for other in turns:
                 if (
                     (other.contest.step, other.withheld) == (turn.contest.step, turn.withheld)
@@ -210,7 +211,7 @@ class Miner:
                 ):
                     # Another track's trouble is for that track's turn.
                     with suppress(BadArtifact, BadInput):
-                        alike[other.key] = self.shelf.tensors(other.base)
+                        alike[other.key] = self.cache.tensors(other.base)
             results = self.train(turn, list(alike.values()))
             for (key, start), trained in zip(alike.items(), results, strict=True):
                 self._keep_draft(key, trained, start)
@@ -230,8 +231,8 @@ class Miner:
         self.drafts.put(key, claims, file)
 
     def _own_trial(self, turn: Turn, draft: Draft) -> Weights:
-        """What `Shelf.trial` makes of this draft, without fetching it back."""
-        weights, start = draft.weights, self.shelf.tensors(turn.base)
+        """What `ArtifactCache.trial` makes of this draft, without fetching it back."""
+        weights, start = draft.weights, self.cache.tensors(turn.base)
         if turn.contest.bounds is not None:
             weights = clip(weights, start, draft.claims.norms, turn.contest.bounds)
         return dilute(weights, start, calculate_dilution(turn.contest))
@@ -241,7 +242,7 @@ class Miner:
         papers = {}
         for judge in committee(turn.contest, self.name):
             try:
-                papers[judge] = self.shelf.test_records(
+                papers[judge] = self.cache.test_records(
                     turn.contest.proposals[judge].records or "", turn.schema, turn.task.test_records
                 )
             except (BadArtifact, BadInput) as error:

@@ -18,15 +18,15 @@ from werkzeug.exceptions import Conflict, Unauthorized
 from pocl_chaincode.encoding import Name, Record
 from pocl_chaincode.records import Round, Track
 from pocl_chaincode.tables import HEAD, PROGRESS, ROUND, TASK
+from pocl_learning.cache import ArtifactCache
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array
+from pocl_learning.data.schema import Schema
 from pocl_learning.data.sources import load_inputs
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array
-from pocl_learning.schema import Schema
-from pocl_learning.shelf import Shelf
 from pocl_learning.training import Training
-from pocl_ledger.http.app import read_body, reply
 from pocl_ledger.ledger import Ledger
+from pocl_service.app import read_body, reply
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +44,11 @@ class Question(Record, frozen=True):
 
 class Predictor:
     def __init__(
-        self, name: str, ledger: Ledger, shelf: Shelf, password: str | None, *, local: bool
+        self, name: str, ledger: Ledger, cache: ArtifactCache, password: str | None, *, local: bool
     ) -> None:
         self._name = name
         self._ledger = ledger
-        self._shelf = shelf
+        self._cache = cache
         self._password = password
         self._local = local
 
@@ -57,13 +57,13 @@ class Predictor:
         question = read_body(Question)
         round, track = self._find_primary(question.task)
         task = self._ledger.need(TASK, round.task)
-        schema = self._shelf.blueprint(task.blueprint).schema
+        schema = self._cache.blueprint(task.blueprint).schema
         try:
             x = (_from_rows if schema.columns else _from_arrays)(question.records, schema)
         except BadInput as error:
             abort(400, str(error))
-        learner = self._shelf.learner(task.blueprint, msgspec.convert(task.training, Training))
-        answers = learner.predict(self._shelf.tensors(track.model), x)
+        learner = self._cache.learner(task.blueprint, msgspec.convert(task.training, Training))
+        answers = learner.predict(self._cache.tensors(track.model), x)
         log.info("predicted %d record(s) with model %s", len(x), track.model[:12])
         answer: dict[str, object] = {"task": task.name, "step": track.step, "model": track.model}
         if schema.classes:

@@ -9,18 +9,18 @@ import numpy as np
 
 from pocl_chaincode.records import Role, Task
 from pocl_learning import backend
+from pocl_learning.cache import ArtifactCache
 from pocl_learning.data.reading import Reading
 from pocl_learning.data.segments import Segment
-from pocl_learning.shelf import Shelf
 from pocl_learning.training import Training
-from pocl_ledger.configs import MinerConfig
-from pocl_ledger.http.app import read_password
-from pocl_ledger.http.server import Listener
-from pocl_ledger.http.worker import Worker, connect
 from pocl_miner.drafts import Drafts
-from pocl_miner.holdings import dealt_share, own_files
+from pocl_miner.local_data import dealt_share, own_files
 from pocl_miner.miner import Miner
 from pocl_miner.predicting import Predictor
+from pocl_service.app import read_password
+from pocl_service.configs import MinerConfig
+from pocl_service.server import Listener
+from pocl_service.worker import Worker, connect
 
 
 @contextmanager
@@ -32,14 +32,14 @@ def serving(config: MinerConfig, segments: Mapping[str, Segment]) -> Iterator[st
     identity, ledger = connect(config)
     if data := config.data:
         reading = Reading(decimal=config.decimal, encoding=config.encoding, sheet=config.sheet)
-        holdings = own_files(data, reading, segments, share_records=config.share_records)
+        local_data = own_files(data, reading, segments, share_records=config.share_records)
     else:
-        holdings = dealt_share(identity.name, ledger.artifacts, segments)
-    shelf = Shelf(ledger.artifacts.open)
-    miner = Miner(identity, holdings, ledger.artifacts, shelf, Drafts(config.folder / "drafts"))
+        local_data = dealt_share(identity.name, ledger.artifacts, segments)
+    cache = ArtifactCache(ledger.artifacts.open)
+    miner = Miner(identity, local_data, ledger.artifacts, cache, Drafts(config.folder / "drafts"))
     worker = Worker(miner, Role.MINER, ledger, partial(_warm, miner))
     app = worker.create_app(listener)
-    predictor = Predictor(identity.name, ledger, shelf, password, local=listener.local)
+    predictor = Predictor(identity.name, ledger, cache, password, local=listener.local)
     app.post("/predict")(predictor.predict)
     with ledger, listener.serving(app) as url, worker.running():
         yield url
@@ -49,7 +49,7 @@ def _warm(miner: Miner, task: Task | None) -> None:
     """Load the data and trace the model before a deadline runs. No training remembers this one."""
     backend.load()
     if task:
-        schema = miner.shelf.blueprint(task.blueprint).schema
-        learner = miner.shelf.learner(task.blueprint, msgspec.convert(task.training, Training))
-        record = miner.holdings.records(task, schema, ()).take(np.arange(1))
-        learner.train([miner.shelf.tensors(task.weights)], record, record, 0)
+        schema = miner.cache.blueprint(task.blueprint).schema
+        learner = miner.cache.learner(task.blueprint, msgspec.convert(task.training, Training))
+        record = miner.local_data.records(task, schema, ()).take(np.arange(1))
+        learner.train([miner.cache.tensors(task.weights)], record, record, 0)

@@ -4,12 +4,12 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-from pocl_ledger.configs import AdminConfig, AggregatorConfig, MinerConfig, dump_config
 from pocl_ledger.files import write_file
 from pocl_network import tls
 from pocl_network.founding import governor
 from pocl_network.layout import Layout
 from pocl_network.plan import Node, Plan
+from pocl_service.configs import AdminConfig, AggregatorConfig, MinerConfig, dump_config
 
 CONFIG = "config.yaml"
 PASSWORD = "password"

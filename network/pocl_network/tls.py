@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from pocl_ledger.configs import Tls
 from pocl_ledger.files import write_file
 from pocl_network.description import LOOPBACK
+from pocl_service.configs import Tls
 
 FILES = Tls(Path("tls.crt"), Path("tls.key"))
 

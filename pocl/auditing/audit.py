@@ -7,17 +7,16 @@ from contextlib import suppress
 
 import msgspec
 
-from pocl.acting import held_keys
 from pocl.auditing.claims import BULKY, Claims
+from pocl.auditing.evidence import needed_by_contest, needed_by_task
 from pocl.auditing.findings import Fault, Findings
 from pocl.auditing.format_1 import EarlierHistory
 from pocl.auditing.isolation import Ban, IsolationCheck
 from pocl.auditing.replay import Replay
 from pocl.auditing.verdicts import VerdictCheck
-from pocl.evidence import needed_by_contest, needed_by_task
-from pocl.folders import RunFolder
-from pocl.places import Place, open_place
-from pocl.summary import summarise
+from pocl.experiments.folders import RunFolder
+from pocl.experiments.summary import summarise
+from pocl.ledger_source import LedgerSource, open_source
 from pocl_aggregator.aggregator import Unsupported
 from pocl_chaincode.encoding import FORMAT
 from pocl_chaincode.records import Contest, Link, Role, Round, Task
@@ -43,10 +42,10 @@ def audit(where: str | os.PathLike[str] | None = None) -> Findings:
     """Check a run's folder, an admin app's URL, or the network in $POCL_HOME."""
     findings = Findings(unchecked=list(_ALWAYS_UNCHECKED))
     try:
-        with open_place(os.fspath(where) if where else None) as place:
-            if not place.folder:
-                held_keys(Home.find(), place.ledger, Role.AUDITOR, Role.AGGREGATOR)
-            _Audit(place, findings).run()
+        with open_source(os.fspath(where) if where else None) as source:
+            if not source.folder:
+                Home.find().held_keys(source.ledger, Role.AUDITOR, Role.AGGREGATOR)
+            _Audit(source, findings).run()
     except (Fault, LedgerError) as fault:
         # A network that is out of reach or closed to us is not thereby at fault.
         if isinstance(fault, Unavailable | Misconfigured | Forbidden):
@@ -56,19 +55,19 @@ def audit(where: str | os.PathLike[str] | None = None) -> Findings:
 
 
 class _Audit:
-    def __init__(self, place: Place, findings: Findings) -> None:
-        self._place = place
+    def __init__(self, source: LedgerSource, findings: Findings) -> None:
+        self._source = source
         self._findings = findings
-        self._verdicts = VerdictCheck(place.artifacts, findings, network=not place.folder)
+        self._verdicts = VerdictCheck(source.artifacts, findings, network=not source.folder)
         self._isolation = IsolationCheck(findings)
         self._links: dict[str, Link] = {}
         self._bans: dict[int, dict[str, frozenset[Ban]]] = {}
         self._found: set[str] = set()
-        self._claims = Claims(place.ledger, live=not place.folder)
+        self._claims = Claims(source.ledger, live=not source.folder)
         self._replay = Replay()
 
     def run(self) -> None:
-        replay, folder = self._replay, self._place.folder
+        replay, folder = self._replay, self._source.folder
         for entry, endorsed in self._pass_format_1(self._counted(self._entries())):
             self._check_writes(entry, replay.run(entry, endorsed))
         if not replay.state:
@@ -125,7 +124,7 @@ class _Audit:
 
     def _read_former_state(self) -> tuple[int | None, dict[str, bytes]]:
         """How many batches are of format 1, or None if all are, and the state after them."""
-        ledger = self._place.ledger
+        ledger = self._source.ledger
         if _read_format(ledger.read([NETWORK.key()])) == 1:
             return None, ledger.read(prefixes=[""])
         former = ledger.read(prefixes=[FORMER])
@@ -140,20 +139,20 @@ class _Audit:
         self._links.update(LINK.rows(writes))
 
     def _entries(self) -> Iterable[Evidence]:
-        blocks = self._place.fabric_blocks()
+        blocks = self._source.fabric_blocks()
         if blocks is None:
             self._findings.unchecked.append(
                 "whether the ledger's holder left calls out, or changed their order or times:"
                 " nobody else signs an embedded ledger's batches"
             )
-            return ((entry, None) for entry in self._place.ledger.walk())
+            return ((entry, None) for entry in self._source.ledger.walk())
         from pocl_ledger.fabric.evidence import verify
 
         self._findings.unchecked.append(
             "whether the first Fabric block is your consortium's, and the last one its latest"
         )
         entries = verify(blocks)
-        return _beside_copy(entries, self._place.ledger.walk()) if self._place.folder else entries
+        return _beside_copy(entries, self._source.ledger.walk()) if self._source.folder else entries
 
     def _check_writes(self, entry: Entry, writes: Mapping[str, bytes]) -> None:
         rounds = ROUND.rows(writes).values()
@@ -191,7 +190,7 @@ class _Audit:
         for digest, what in needed:
             if digest not in self._found:
                 try:
-                    self._place.artifacts.open(digest).close()
+                    self._source.artifacts.open(digest).close()
                 except BadArtifact as error:
                     raise Fault(f"{place}, {what}: {error}") from None
                 self._found.add(digest)
@@ -212,7 +211,7 @@ class _Audit:
             claimed = msgspec.json.decode(folder.summary.read_bytes())
             records = {name: miner["records"] for name, miner in claimed["miners"].items()}
             seconds = {block: one["seconds"] for block, one in enumerate(claimed["rounds"], 1)}
-            agrees = claimed == summarise(self._place.ledger, records, seconds)
+            agrees = claimed == summarise(self._source.ledger, records, seconds)
         except (ValueError, LookupError, TypeError, AttributeError):
             agrees = False
         if not agrees:

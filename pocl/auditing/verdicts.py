@@ -11,8 +11,8 @@ from pocl.auditing.findings import Fault, Findings, expect
 from pocl_aggregator.aggregator import Examination
 from pocl_chaincode.encoding import BILLION, Figure
 from pocl_chaincode.records import Contest, Round, Task, Verdict
+from pocl_learning.cache import ArtifactCache
 from pocl_learning.errors import BadInput
-from pocl_learning.shelf import Shelf
 from pocl_ledger.artifacts import Artifacts
 from pocl_ledger.errors import BadArtifact
 
@@ -43,17 +43,17 @@ class VerdictCheck:
     def __init__(self, artifacts: Artifacts, findings: Findings, *, network: bool) -> None:
         self._network = network
         self._store = _Unchanged(artifacts)
-        self._shelf = Shelf(artifacts.open)
+        self._cache = ArtifactCache(artifacts.open)
         self._findings = findings
 
     def check(self, round: Round, task: Task, contest: Contest, *, format_1: bool) -> None:
         place = f"round {round.number} of task {task.name}, contest {contest.id[:12]}"
-        self._shelf.turn_to(round.block)
+        self._cache.turn_to(round.block)
         reported = contest.verdict
         assert reported is not None
         missing = self._find_missing(contest, reported) if format_1 else {}
-        shelf = Shelf(_Unchanged(self._store, missing).open) if missing else self._shelf
-        found = Examination(task, contest, shelf).conclude(self._store)
+        cache = ArtifactCache(_Unchanged(self._store, missing).open) if missing else self._cache
+        found = Examination(task, contest, cache).conclude(self._store)
         if format_1:
             metrics = {name: _rounded(value) for name, value in found.metrics.items()}
             found = replace(found, change=_rounded(found.change), metrics=metrics)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pocl_chaincode.ballots import slate, tally
 from pocl_chaincode.calls import Body, Propose
 from pocl_chaincode.records import Contest, Phase
-from pocl_miner.holdings import derive_seed
+from pocl_miner.local_data import derive_seed
 from pocl_miner.miner import Miner, Turn
 
 _DIGITS = 10**6

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pocl.behaviours.forger import Forger
 from pocl_chaincode.calls import Body, Predict, Propose, Reveal
 from pocl_chaincode.records import Phase, Proposal
-from pocl_learning.tensors import Weights
+from pocl_learning.weights.tensors import Weights
 from pocl_miner.miner import Turn
 
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pocl_learning.tensors import Weights, role_of, rounded
-from pocl_miner.holdings import derive_seed
+from pocl_learning.weights.tensors import Weights, role_of, rounded
+from pocl_miner.local_data import derive_seed
 from pocl_miner.miner import Miner, Turn
 
 if TYPE_CHECKING:
-    from pocl_learning.learner import Trained
+    from pocl_learning.keras.learner import Trained
 
 
 class Forger(Miner):
@@ -24,7 +24,7 @@ class Forger(Miner):
         raise NotImplementedError
 
     def train(self, turn: Turn, starts: Sequence[Weights]) -> "list[Trained]":
-        from pocl_learning.learner import Trained
+        from pocl_learning.keras.learner import Trained
 
         honest = super().train(turn, starts) if self.trains else [Trained(s, None) for s in starts]
         results = []

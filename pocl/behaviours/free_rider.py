@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from pocl.behaviours.forger import Forger
-from pocl_learning.clipping import squared_distance
-from pocl_learning.tensors import Weights
+from pocl_learning.weights.clipping import squared_distance
+from pocl_learning.weights.tensors import Weights
 from pocl_miner.miner import Turn
 
 CLIPPED_STRETCH = 3.0

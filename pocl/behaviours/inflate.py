@@ -1,7 +1,7 @@
 """Train honestly, then add to every output bias: softmax ignores that, and Eq. 1 pays for it."""
 
 from pocl.behaviours.forger import Forger
-from pocl_learning.tensors import Weights
+from pocl_learning.weights.tensors import Weights
 from pocl_miner.miner import Turn
 
 SHIFT = 10.0

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pocl.behaviours.forger import Forger
-from pocl_learning.records import Array
-from pocl_learning.tensors import Weights
+from pocl_learning.data.records import Array
+from pocl_learning.weights.tensors import Weights
 from pocl_miner.miner import Turn
 
 NEIGHBOURS = 5

@@ -1,8 +1,8 @@
 """Predict with a well-trained model, and hand in noise."""
 
 from pocl.behaviours.forger import Forger
-from pocl_learning.records import Array
-from pocl_learning.tensors import Weights
+from pocl_learning.data.records import Array
+from pocl_learning.weights.tensors import Weights
 from pocl_miner.miner import Miner, Turn
 
 
@@ -13,5 +13,5 @@ class Noise(Forger):
         return self.scatter(turn, start, 0.5)
 
     def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> Weights:
-        (good,) = Miner.train(self, turn, [self.shelf.tensors(turn.base)])
+        (good,) = Miner.train(self, turn, [self.cache.tensors(turn.base)])
         return super().predict(turn, good.weights, papers)

@@ -11,8 +11,9 @@ from sklearn.datasets import load_digits
 import pocl
 from pocl.behaviours import BEHAVIOURS
 from pocl_chaincode.tables import CONTEST
-from pocl_learning import learner, packing
-from pocl_learning.clipping import contribution
+from pocl_learning.keras import learner
+from pocl_learning.weights import packing
+from pocl_learning.weights.clipping import contribution
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_miner.miner import Miner
 

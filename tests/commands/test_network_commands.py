@@ -9,9 +9,9 @@ import pytest
 from experiments import blobs, pocl
 from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Settings
+from pocl_ledger.client.ledger import HttpLedger
 from pocl_ledger.errors import OutcomeUnknown
 from pocl_ledger.home import Home
-from pocl_ledger.http.ledger import HttpLedger
 from services.admin_apps import Services
 
 MINERS = ["m1", "m2", "m3", "m4"]

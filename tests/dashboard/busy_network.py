@@ -12,7 +12,7 @@ import flask
 from msgspec.structs import replace
 
 from consortium import TASK, Consortium
-from pocl.cast import MemberStore
+from pocl.experiments.participants import MemberStore
 from pocl_admin.dashboard import create_blueprint
 from pocl_admin.door import Door
 from pocl_admin.governor import Governor

@@ -5,7 +5,7 @@ from busy_network import PASSWORD, Operator
 
 from pocl_admin.dashboard.login import TRIES_PER_MINUTE
 from pocl_chaincode.tables import HEAD
-from pocl_ledger.http import app as http_app
+from pocl_service import app as http_app
 
 
 def test_nothing_but_the_login_and_its_files_is_open(network, tmp_path):

@@ -5,10 +5,10 @@ import pytest
 from busy_network import Operator
 from msgspec.structs import replace
 
-from pocl import dashboard_tools
+from pocl.tasks import dashboard_tools
 from pocl_chaincode.calls import CancelTask
 from pocl_chaincode.tables import TASK
-from pocl_learning import packing
+from pocl_learning.weights import packing
 
 FORM = {"name": "new", "task.model": "mlp", "data.source": "digits", "task.rounds": "7"}
 
@@ -25,8 +25,8 @@ def upload(name, rows=80):
 
 
 def test_the_form_offers_what_is_built_in():
-    from pocl_learning.built_in import MODELS
     from pocl_learning.data.built_in import BUILT_IN
+    from pocl_learning.keras.built_in import MODELS
     from pocl_learning.methods import METHODS
 
     assert list(dashboard_tools.CHOICES.values()) == [tuple(MODELS), BUILT_IN, tuple(METHODS)]

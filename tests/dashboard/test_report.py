@@ -75,8 +75,8 @@ def test_neither_report_nor_dashboard_loads_more_than_it_needs():
     script = """
 import sys, pocl_admin.report
 assert "flask" not in sys.modules
-import pocl_admin.dashboard, pocl.dashboard_tools
-assert pocl.dashboard_tools.find_tools()
+import pocl_admin.dashboard, pocl.tasks.dashboard_tools
+assert pocl.tasks.dashboard_tools.find_tools()
 assert not {"numpy", "pandas", "keras", "tensorflow", "plotly"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 from experiments import pocl, save
-from pocl.experiment import read_experiment
-from pocl.tasks import prepare_task
-from pocl_learning import backend, export
+from pocl.experiments.experiment import read_experiment
+from pocl.tasks.preparing import prepare_task
+from pocl_learning import backend
 from pocl_learning.data.sources import dump_records
+from pocl_learning.keras import export
 
 VISITS = pd.DataFrame(
     {

@@ -12,6 +12,8 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 
+from pocl_learning.data.records import Records
+from pocl_learning.data.schema import Column, Schema
 from pocl_learning.data.sources import (
     Reading,
     dump_records,
@@ -22,8 +24,6 @@ from pocl_learning.data.sources import (
     load_source,
 )
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Records
-from pocl_learning.schema import Column, Schema
 
 PIXELS = np.arange(10 * 4 * 6, dtype=np.uint8).reshape(10, 4, 6)
 LABELS = np.arange(10, dtype=np.uint8) % 2

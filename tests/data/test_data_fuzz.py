@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from pocl_learning.data.schema import Column, Schema
 from pocl_learning.data.sources import Reading, dump_records, load_own, load_records, load_source
 from pocl_learning.errors import BadInput
-from pocl_learning.schema import Column, Schema
 
 quick = settings(max_examples=120, deadline=None, derandomize=True, database=None)
 edits = st.lists(

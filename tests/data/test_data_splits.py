@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pocl_learning.data.records import Records
 from pocl_learning.data.splits import deal, hold_out
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Records
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 2**64 - 1)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from experiments import pocl
-from pocl.experiment import read_experiment
+from pocl.experiments.experiment import read_experiment
 
 FORMULA = "=1+1"
 

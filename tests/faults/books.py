@@ -10,7 +10,7 @@ from rig import wait_until
 from pocl_chaincode.calls import call_id, read_call
 from pocl_chaincode.records import Payment, Phase
 from pocl_ledger.accounts import read_balances, read_supply, read_transfers
-from pocl_ledger.http.ledger import HttpLedger
+from pocl_ledger.client.ledger import HttpLedger
 from pocl_ledger.views import read_round
 from pocl_network.founding import FUNDS
 from pocl_submitter.outbox import Outbox

@@ -18,9 +18,9 @@ from wires import in_background
 
 from pocl_chaincode.calls import call_id
 from pocl_chaincode.tables import OUTCOME
+from pocl_ledger.client.ledger import HttpLedger
 from pocl_ledger.fabric.checkpoint import Checkpoint
 from pocl_ledger.fabric.transaction import Transaction, marks
-from pocl_ledger.http.ledger import HttpLedger
 from pocl_ledger.views import RoundView, read_round
 
 IDLE_SECONDS = 65

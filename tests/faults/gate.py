@@ -7,7 +7,7 @@ import msgspec
 from wires import Connection
 
 from pocl_chaincode.calls import Call, read_call
-from pocl_ledger.http.wire import Calls
+from pocl_ledger.client.wire import Calls
 
 
 @dataclass

@@ -5,7 +5,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from pocl_ledger.http.addresses import split_address
+from pocl_ledger.client.addresses import split_address
 
 
 def in_background(function, *arguments):

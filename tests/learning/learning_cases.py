@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pocl_learning.packing import dump
-from pocl_learning.records import Records
-from pocl_learning.schema import Column, Schema
+from pocl_learning.data.records import Records
+from pocl_learning.data.schema import Column, Schema
+from pocl_learning.weights.packing import dump
 
 
 def numbers(shape=(4,), classes=3, **more):

@@ -15,8 +15,8 @@ if sys.argv[1] == "one":
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 from learning_cases import pixels, sample, train_once
 from pocl_learning import export, packing
-from pocl_learning.blueprint import draft
-from pocl_learning.learner import Learner
+from pocl_learning.keras.blueprint import draft
+from pocl_learning.keras.learner import Learner
 from pocl_learning.training import Training
 assert not {"keras", "tensorflow", "jax"} & set(sys.modules)
 schema = pixels((20, 20))

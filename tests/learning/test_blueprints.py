@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from learning_cases import numbers, pixels, same
 
-from pocl_learning.blueprint import Blueprint, draft
 from pocl_learning.errors import BadInput
-from pocl_learning.learner import Learner
+from pocl_learning.keras.blueprint import Blueprint, draft
+from pocl_learning.keras.learner import Learner
 from pocl_learning.training import Training
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pocl_learning.clipping import check_update, clip, contribution, distance, update_norms
 from pocl_learning.errors import BadInput
+from pocl_learning.weights.clipping import check_update, clip, contribution, distance, update_norms
 
 BEFORE = {"a": np.ones(2, "float32"), "b": np.zeros(1, "float32")}
 AFTER = {"b": np.array([2], "float32"), "a": np.array([4, -3], "float32")}

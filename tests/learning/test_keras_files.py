@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from learning_cases import numbers, pixels, same, sample, table, train_once
 
-from pocl_learning import backend, export, scores
-from pocl_learning.blueprint import Blueprint, draft
-from pocl_learning.clipping import check_update, update_norms
+from pocl_learning import backend, scores
 from pocl_learning.errors import BadInput
-from pocl_learning.learner import Learner
+from pocl_learning.keras import export
+from pocl_learning.keras.blueprint import Blueprint, draft
+from pocl_learning.keras.learner import Learner
 from pocl_learning.methods import Method, combine
 from pocl_learning.training import Training
+from pocl_learning.weights.clipping import check_update, update_norms
 
 TOKENS = numbers((5,), 2, dtype="int32", low=(0.0,), high=(9.0,))
 

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from learning_cases import numbers, pixels, same, sample, table, train_once
 
-from pocl_learning import architecture, backend, learner, scores
-from pocl_learning.blueprint import draft
+from pocl_learning import backend, scores
+from pocl_learning.data.records import Records
 from pocl_learning.errors import BadInput
-from pocl_learning.learner import Learner
-from pocl_learning.records import Records
+from pocl_learning.keras import architecture, learner
+from pocl_learning.keras.blueprint import draft
+from pocl_learning.keras.learner import Learner
 from pocl_learning.training import Training
 
 SCHEMA = numbers()

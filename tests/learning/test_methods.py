@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pocl_learning.methods import METHODS, Method, combine
-from pocl_learning.packing import dump, load
+from pocl_learning.weights.packing import dump, load
 
 
 def model(value):

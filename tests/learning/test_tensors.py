@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from pocl_learning.errors import BadInput
-from pocl_learning.packing import dump, load, pack, read
-from pocl_learning.tensors import LARGE, blank
+from pocl_learning.weights.packing import dump, load, pack, read
+from pocl_learning.weights.tensors import LARGE, blank
 
 TENSORS = st.dictionaries(
     st.text("abc.0", min_size=1, max_size=4),

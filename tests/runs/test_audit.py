@@ -14,9 +14,9 @@ import pocl as api
 from experiments import POCL, pocl, small
 from pocl_aggregator.aggregator import Aggregator, Examination
 from pocl_chaincode import functions, lineage, progress
-from pocl_learning import packing
 from pocl_learning.errors import BadInput
 from pocl_learning.methods import METHODS
+from pocl_learning.weights import packing
 
 RULE = {"miner": "m1", "type": "inbound", "target": "m2", "from_round": 2, "depth": "deep"}
 

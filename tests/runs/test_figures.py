@@ -8,11 +8,12 @@ from sklearn.metrics import mean_squared_error
 
 import pocl as api
 from experiments import pocl
-from pocl.summary import show_metrics
+from pocl.experiments.summary import show_metrics
 from pocl_chaincode.encoding import billionths, encode
 from pocl_chaincode.records import Model
 from pocl_chaincode.tables import TASK, Table
-from pocl_learning import backend, packing
+from pocl_learning import backend
+from pocl_learning.weights import packing
 from pocl_ledger.embedded import EmbeddedLedger
 
 

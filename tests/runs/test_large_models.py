@@ -8,8 +8,9 @@ import pocl as api
 from experiments import small, timeless
 from pocl_aggregator.aggregator import Examination
 from pocl_chaincode.tables import CONTEST, TASK
-from pocl_learning import backend, tensors
-from pocl_learning.shelf import Shelf
+from pocl_learning import backend
+from pocl_learning.cache import ArtifactCache
+from pocl_learning.weights import tensors
 from pocl_ledger.artifacts import ArtifactFolder
 from pocl_ledger.embedded import EmbeddedLedger
 
@@ -40,7 +41,7 @@ def test_the_aggregator_holds_only_the_one_model_that_it_predicts_with(tmp_path,
 
     monkeypatch.setattr(tensors, "LARGE", 1 << 20)
     tracemalloc.start()
-    verdict = Examination(task, contest, Shelf(artifacts.open)).conclude(artifacts)
+    verdict = Examination(task, contest, ArtifactCache(artifacts.open)).conclude(artifacts)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (verdict, len(verdict.winners)) == (contest.verdict, 5)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from experiments import pocl, save, small, timeless
-from pocl.crew import count_cores
+from pocl.experiments.crew import count_cores
 
 pytestmark = pytest.mark.skipif(count_cores() < 2, reason="needs two cores")
 

@@ -10,7 +10,7 @@ import pytest
 import pocl as api
 from experiments import blobs, models, pocl, save, small, spawn, timeless
 from pocl_chaincode.tables import CONTEST
-from pocl_learning import packing
+from pocl_learning.weights import packing
 from pocl_ledger.embedded import EmbeddedLedger
 
 DEMO = Path(__file__).parents[2] / "examples" / "digits.yaml"

@@ -29,11 +29,11 @@ from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Role, Settings
 from pocl_chaincode.tables import ROUND
 from pocl_ledger.artifacts import sign_submission
-from pocl_ledger.configs import AdminConfig, AggregatorConfig, MinerConfig, Tls, dump_config
 from pocl_ledger.home import Home
 from pocl_ledger.views import read_round
 from pocl_ledger.voting import approval
 from pocl_network.ports import free_ports
+from pocl_service.configs import AdminConfig, AggregatorConfig, MinerConfig, Tls, dump_config
 
 POCL = (sys.executable, "-m", "pocl")
 
@@ -137,7 +137,7 @@ class Services:
 
     def submit_task(self, name, miners=(), **file):
         from pocl.documents import Document
-        from pocl.tasks import TaskFile, prepare_task
+        from pocl.tasks.preparing import TaskFile, prepare_task
 
         document = Document("the task", self.folder, file)
         shares = dict.fromkeys(miners, 1.0)

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from pocl_admin.batcher import BACKLOG, Batcher, QueueFull
 from pocl_chaincode.calls import Found, OpenWallet, call_id
 from pocl_chaincode.records import Role
-from pocl_ledger.batcher import BACKLOG, Batcher, QueueFull
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import Unavailable
 from pocl_ledger.identity import Identity

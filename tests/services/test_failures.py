@@ -16,13 +16,13 @@ from pocl_chaincode.records import Deadlines, Remove, Role, Rule, SetSettings, S
 from pocl_chaincode.tables import PROGRESS
 from pocl_learning.errors import BadInput
 from pocl_ledger.artifacts import sign_submission
-from pocl_ledger.configs import Limits
+from pocl_ledger.client.artifacts import HttpArtifacts
 from pocl_ledger.errors import Unavailable
 from pocl_ledger.home import Home
-from pocl_ledger.http.artifacts import HttpArtifacts
 from pocl_ledger.identity import Identity
 from pocl_ledger.lineages import find_primary
 from pocl_ledger.views import read_round
+from pocl_service.configs import Limits
 
 MINERS = ["m1", "m2", "m3"]
 

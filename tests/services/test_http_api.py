@@ -29,14 +29,14 @@ from pocl_chaincode.encoding import MONEY, encode, sha256
 from pocl_chaincode.records import Remove, Role, Rule, Settings
 from pocl_chaincode.tables import HEAD, INCOME, MEMBER, OUTCOME
 from pocl_ledger.accounts import read_balances
-from pocl_ledger.configs import Limits
+from pocl_ledger.client import credentials, wire
+from pocl_ledger.client.ledger import HttpLedger
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import Forbidden, Misconfigured, NotFound, Unavailable
 from pocl_ledger.fabric.evidence import verify
-from pocl_ledger.http import credentials, wire
-from pocl_ledger.http.ledger import HttpLedger
 from pocl_ledger.identity import Identity
 from pocl_network.throwaway import fabric_network
+from pocl_service.configs import Limits
 
 
 @pytest.fixture(scope="module")

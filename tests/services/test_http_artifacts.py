@@ -10,10 +10,10 @@ from pocl_chaincode.calls import AddRule, SubmitTask
 from pocl_chaincode.encoding import sha256
 from pocl_chaincode.records import Rule, Task
 from pocl_ledger.artifacts import sign_submission
+from pocl_ledger.client import credentials, wire
+from pocl_ledger.client.endpoint import Endpoint
+from pocl_ledger.client.ledger import HttpLedger
 from pocl_ledger.errors import BadArtifact, Forbidden, Unavailable
-from pocl_ledger.http import credentials, wire
-from pocl_ledger.http.endpoint import Endpoint
-from pocl_ledger.http.ledger import HttpLedger
 
 
 @pytest.fixture(scope="module")

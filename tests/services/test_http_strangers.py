@@ -20,8 +20,9 @@ from prometheus_client import CollectorRegistry
 
 from pocl_chaincode.encoding import sha256
 from pocl_chaincode.tables import HEAD
-from pocl_ledger.http import credentials, server
-from pocl_ledger.http.app import create_app, read_body
+from pocl_ledger.client import credentials
+from pocl_service import server
+from pocl_service.app import create_app, read_body
 
 MIB = 1 << 20
 CONNECTIONS = 512

@@ -81,7 +81,7 @@ def test_an_admin_app_needs_no_numpy_and_stops_when_asked(tmp_path, monkeypatch)
 
 
 def test_the_client_imports_nothing_heavy():
-    code = "import sys, pocl.commands.submit, pocl_ledger.http.ledger; print(*sys.modules)"
+    code = "import sys, pocl.cli.commands.submit, pocl_ledger.client.ledger; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -11,8 +11,8 @@ from pocl_chaincode.calls import AddRule, Apply, Transfer
 from pocl_chaincode.records import Admit, Deadlines, Phase, Role, Rule, Settings
 from pocl_chaincode.tables import HEAD, PROGRESS
 from pocl_ledger.accounts import read_supply
+from pocl_ledger.client.artifacts import HttpArtifacts
 from pocl_ledger.errors import Forbidden
-from pocl_ledger.http.artifacts import HttpArtifacts
 from pocl_ledger.views import read_round
 
 MINERS = ["m1", "m2", "m3"]
@@ -168,7 +168,7 @@ def test_a_refused_call_is_not_sent_again(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Aggregator, "reach_verdict", lambda *given: replace(honest(*given), winners=("a1",))
     )
-    monkeypatch.setattr("pocl_ledger.http.worker.POLL_SECONDS", 0.01)
+    monkeypatch.setattr("pocl_service.worker.POLL_SECONDS", 0.01)
     with Services(tmp_path, 1) as net:
         net.found(miner=["m1"], aggregator=["a1"])
         net.submit_task("digits", ["m1"])

@@ -17,8 +17,8 @@ from pocl_chaincode.words import Why
 from pocl_ledger.artifacts import sign_submission
 from pocl_ledger.errors import Misconfigured
 from pocl_ledger.members import read_current_miners
-from pocl_ledger.typed import read_money, read_setting
 from pocl_ledger.voting import approval
+from pocl_service.parsing import read_money, read_setting
 
 _SETTINGS = (
     "seed",

@@ -11,7 +11,7 @@ from pocl_admin.dashboard.tools import Unusable
 from pocl_chaincode.grants import may_read
 from pocl_chaincode.tables import GRANT, MEMBER, TASK
 from pocl_ledger.errors import Forbidden
-from pocl_ledger.http.app import reply_with_file
+from pocl_service.app import reply_with_file
 
 
 def weights(desk: Desk, weights: str) -> flask.Response:

@@ -18,7 +18,7 @@ from pocl_admin.dashboard.desk import is_refresh
 from pocl_admin.dashboard.templating import render
 from pocl_admin.door import Door
 from pocl_chaincode.encoding import digest
-from pocl_ledger.http.app import Allowance
+from pocl_service.app import Allowance
 
 LOGIN_SECONDS = 12 * 3600
 TRIES_PER_MINUTE = 10

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pocl_learning.backend import Epoch, Step, Tensor, Tree
-from pocl_learning.records import Array
+from pocl_learning.data.records import Array
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from pocl_learning.backend import Epoch, Step, Tensor, Tree
+from pocl_learning.data.records import Array
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")

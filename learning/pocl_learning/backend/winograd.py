@@ -15,7 +15,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from pocl_learning.records import Array
+from pocl_learning.data.records import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 Rows = tuple[Array, int, int]

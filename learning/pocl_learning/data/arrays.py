@@ -11,10 +11,10 @@ import numpy as np
 from pocl_learning.data.dataset import Dataset, Inputs, draw_test
 from pocl_learning.data.labels import are_quantities, class_indices, fix_classes
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array, Records
 from pocl_learning.data.scaling import Scaling, fit_scaling, target_scaling
+from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array, Records
-from pocl_learning.schema import Schema
 
 MAX_SEPARATE_FEATURES = 256
 """Longer rows are taken for pixels or samples of one signal, which share one scale."""

@@ -4,9 +4,9 @@ import numpy as np
 import safetensors.numpy
 
 from pocl_learning.data.limits import MAX_UNPACKED_BYTES, check_limit, reading_as
+from pocl_learning.data.records import Records
+from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Records
-from pocl_learning.schema import Schema
 
 VERSION = 1
 _WHERE = "the records artifact"

@@ -10,9 +10,9 @@ import numpy as np
 
 from pocl_learning.data.names import positions
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array, Records
+from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array, Records
-from pocl_learning.schema import Schema
 
 TEST_FRACTION = 0.2
 

@@ -15,8 +15,8 @@ from pocl_learning.data.limits import (
     reading_as,
 )
 from pocl_learning.data.names import choices, quoted
+from pocl_learning.data.records import Array
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array
 
 _SETTINGS = ("setting1", "setting2", "setting3")
 _COLUMNS = ("unit", "cycle", *_SETTINGS, *(f"sensor{n}" for n in range(1, 22)))

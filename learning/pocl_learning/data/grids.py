@@ -25,8 +25,8 @@ from pocl_learning.data.limits import (
 )
 from pocl_learning.data.names import choices, fold, quoted
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array
 
 TOP_ROWS = 200
 """How many rows are looked at to find the separator and the header."""

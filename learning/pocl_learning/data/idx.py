@@ -12,8 +12,8 @@ from pocl_learning.data.arrays import Part, Parts
 from pocl_learning.data.limits import MAX_UNPACKED_BYTES, check_limit, reading_as
 from pocl_learning.data.names import choices
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array
 
 IMAGES_FILE = re.compile(r"(?P<part>[^.].*|)images[-.]idx\d(-\w+)?(\.gz)?", re.IGNORECASE)
 _TEST = re.compile("t10k|test", re.IGNORECASE)

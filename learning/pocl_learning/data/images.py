@@ -23,8 +23,8 @@ from pocl_learning.data.limits import (
     reading_as,
 )
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array
 
 LONGEST_SIDE = 128
 """Images of mixed sizes are shrunk to fit this, unless `image_size` says otherwise."""

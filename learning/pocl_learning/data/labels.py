@@ -7,8 +7,8 @@ import numpy as np
 from pocl_learning.data.limits import MAX_CLASSES, check_limit
 from pocl_learning.data.names import choices, distinct, fold, keys_of, positions, quoted
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array
 
 
 def are_quantities(numbers: Array) -> bool:

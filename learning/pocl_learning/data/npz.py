@@ -9,8 +9,8 @@ from pocl_learning.data.arrays import Part, Parts
 from pocl_learning.data.limits import MAX_UNPACKED_BYTES, check_zip, reading_as
 from pocl_learning.data.names import choices
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array
 
 
 def read_npz(path: Path, reading: Reading, shape: tuple[int, ...] | None) -> Parts:

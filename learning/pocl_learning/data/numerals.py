@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from pocl_learning.data.headers import Table
 from pocl_learning.data.names import quoted
+from pocl_learning.data.records import Array
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array
 
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."])
 _SPACES = " \u00a0\u2009\u202f'\u2019"

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from pocl_learning.records import Array
+from pocl_learning.data.records import Array
 
 RANGE_IN_SCALES = 100
 """How far from the mean a test record may lie. Honest outliers fit, and overflows do not."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from pocl_learning.data.names import choices, distinct, fold, keys_of, positions, quoted
 from pocl_learning.data.reading import Scalar
+from pocl_learning.data.records import Array, Records
+from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array, Records
-from pocl_learning.schema import Schema
 
 ENGINE_COLUMN = "unit"
 

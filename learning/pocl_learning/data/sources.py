@@ -12,9 +12,9 @@ from pocl_learning.data.limits import MAX_FILE_BYTES, check_limit, reading_as
 from pocl_learning.data.names import choices, quoted
 from pocl_learning.data.npz import read_npz
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array, Records
+from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array, Records
-from pocl_learning.schema import Schema
 
 __all__ = [
     "BUILT_IN",

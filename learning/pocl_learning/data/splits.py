@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from pocl_learning.data.records import Array, Records
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array, Records
 
 TARGET_BANDS = 10
 """A Dirichlet split of a regression treats each tenth of the targets as a class."""

@@ -13,10 +13,10 @@ from pocl_learning.data.limits import MAX_CATEGORIES
 from pocl_learning.data.names import choices, distinct, positions, quoted
 from pocl_learning.data.numerals import are_missing, holds_numbers, read_numbers
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array, Records
 from pocl_learning.data.scaling import fit_scaling, moments, target_scaling
+from pocl_learning.data.schema import Column, Schema
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array, Records
-from pocl_learning.schema import Column, Schema
 
 _log = logging.getLogger(__name__)
 

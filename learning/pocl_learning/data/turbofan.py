@@ -9,10 +9,10 @@ from pocl_learning.data.dataset import Dataset, Inputs, draw_test
 from pocl_learning.data.engine_runs import Run, read_fleet
 from pocl_learning.data.limits import MAX_UNPACKED_BYTES, check_limit
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array, Records
 from pocl_learning.data.scaling import fit_scaling
+from pocl_learning.data.schema import Schema, Windows
 from pocl_learning.errors import BadInput
-from pocl_learning.records import Array, Records
-from pocl_learning.schema import Schema, Windows
 
 LIFE_CAP = 125.0
 """Wear does not show in a young engine, so the field counts any longer life as this many cycles."""

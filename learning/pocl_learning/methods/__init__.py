@@ -23,7 +23,7 @@ from pocl_learning.methods import (
     trimmed_mean,
 )
 from pocl_learning.methods.fedavg import Combined
-from pocl_learning.tensors import Weights
+from pocl_learning.weights.tensors import Weights
 
 _ADAPTIVE: dict[str, Any] = {"learning_rate": 0.01, "momentum": 0.9, "decay": 0.99, "tau": 0.001}
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from pocl_learning.packing import spill
-from pocl_learning.records import Array
-from pocl_learning.tensors import Weights, blank, derive, forms_of, role_of, rounded
+from pocl_learning.data.records import Array
+from pocl_learning.weights.packing import spill
+from pocl_learning.weights.tensors import Weights, blank, derive, forms_of, role_of, rounded
 
 Combined = tuple[Weights, Weights | None]
 """The next model and the method's next state."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from pocl_learning.data.records import Array
 from pocl_learning.methods.fedavg import Combined
 from pocl_learning.methods.fedopt import optimise
-from pocl_learning.records import Array
-from pocl_learning.tensors import Weights
+from pocl_learning.weights.tensors import Weights
 
 
 def combine(

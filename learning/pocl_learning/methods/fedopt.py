@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from pocl_learning.data.records import Array
 from pocl_learning.methods.fedavg import Combined, assemble, exact_mean
-from pocl_learning.records import Array
-from pocl_learning.tensors import Weights, role_of
+from pocl_learning.weights.tensors import Weights, role_of
 
 
 def optimise(

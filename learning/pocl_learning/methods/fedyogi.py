@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pocl_learning.data.records import Array
 from pocl_learning.methods.fedavg import Combined
 from pocl_learning.methods.fedopt import adapt
-from pocl_learning.records import Array
-from pocl_learning.tensors import Weights
+from pocl_learning.weights.tensors import Weights
 
 
 def combine(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pocl_learning.methods.fedavg import Combined
 from pocl_learning.methods.trimmed_mean import middle_mean
-from pocl_learning.tensors import Weights
+from pocl_learning.weights.tensors import Weights
 
 
 def combine(before: Weights, state: Weights | None, winners: Iterable[Weights]) -> Combined:

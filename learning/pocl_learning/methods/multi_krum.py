@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 from itertools import combinations
 
-from pocl_learning.clipping import squared_distance
 from pocl_learning.methods import fedavg
-from pocl_learning.tensors import Weights, derive, forms_of, role_of
+from pocl_learning.weights.clipping import squared_distance
+from pocl_learning.weights.tensors import Weights, derive, forms_of, role_of
 
 
 def combine(

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from pocl_learning.data.records import Array
 from pocl_learning.methods.fedavg import Combined, assemble
-from pocl_learning.records import Array
-from pocl_learning.tensors import Weights, forms_of, slices
+from pocl_learning.weights.tensors import Weights, forms_of, slices
 
 
 def combine(

@@ -1,0 +1,153 @@
+"""Artifacts in the form that they are used in, each decoded and checked once for a process."""
+
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+from cachetools import LRUCache
+
+from pocl_learning.data.records import Array, Records
+from pocl_learning.data.schema import Schema
+from pocl_learning.data.sources import load_records
+from pocl_learning.errors import BadInput
+from pocl_learning.keras.blueprint import Blueprint
+from pocl_learning.training import Training
+from pocl_learning.weights import packing
+from pocl_learning.weights.clipping import check_update, clip
+from pocl_learning.weights.tensors import Streamed, Weights, count_bytes
+
+if TYPE_CHECKING:
+    from pocl_learning.keras.learner import Learner
+
+T = TypeVar("T")
+
+CAPACITY = 256 << 20
+
+# Tracing a model takes longer than many rounds, so all of a process's caches share the result.
+_learners: "LRUCache[Hashable, Learner]" = LRUCache(2)
+_building = threading.Lock()
+
+
+class ArtifactCache:
+    """`open` gives an artifact by its hash. Threads may share a cache, and what it holds.
+
+    Nobody may change what it hands out.
+    """
+
+    def __init__(self, open: Callable[[str], IO[bytes]]) -> None:
+        self._open = open
+        self._items: LRUCache[Hashable, Any] = LRUCache(CAPACITY, _size)
+        self._in_use = weakref.WeakValueDictionary[Hashable, Streamed]()
+        self._lock = threading.Lock()
+        self._round = 0
+        self._used: set[Hashable] = set()
+
+    def turn_to(self, round: int) -> None:
+        """Forget what the last round had no use for."""
+        with self._lock:
+            if round != self._round:
+                for key in self._items.keys() - self._used:
+                    del self._items[key]
+                self._round, self._used = round, set()
+
+    def blueprint(self, digest: str) -> Blueprint:
+        return self._kept(("blueprint", digest), lambda: Blueprint.load(self._fetch(digest)))
+
+    def learner(self, blueprint: str, training: Training) -> "Learner":
+        from pocl_learning.keras.learner import Learner
+
+        with _building:
+            if (blueprint, training) not in _learners:
+                _learners[blueprint, training] = Learner(self.blueprint(blueprint), training)
+            return _learners[blueprint, training]
+
+    def tensors(self, digest: str) -> Weights:
+        return self._kept(("tensors", digest), lambda: packing.read(self._open(digest)))
+
+    def records(self, digest: str, schema: Schema) -> Records:
+        return self._kept(
+            ("records", digest, schema), lambda: load_records(self._fetch(digest), schema)
+        )
+
+    def candidate(
+        self, digest: str, base: str, norms: Sequence[int], bounds: Sequence[int] | None
+    ) -> Weights:
+        """Proposed weights as they are averaged and paid for: checked, then clipped."""
+
+        def make() -> Weights:
+            weights, before = packing.read(self._open(digest)), self.tensors(base)
+            check_update(weights, before, norms)
+            return weights if bounds is None else clip(weights, before, norms, bounds)
+
+        return self._kept(("candidate", digest, base, norms, bounds), make)
+
+    def trial(
+        self,
+        digest: str,
+        base: str,
+        norms: Sequence[int],
+        bounds: Sequence[int] | None,
+        dilution: int,
+    ) -> Weights:
+        """Proposed weights as they are judged: the base, moved by a part of the clipped update."""
+
+        def make() -> Weights:
+            return dilute(self.candidate(digest, base, norms, bounds), self.tensors(base), dilution)
+
+        return self._kept(("trial", digest, base, norms, bounds, dilution), make)
+
+    def test_records(self, digest: str, schema: Schema, most: int) -> Array:
+        """A judge's unlabelled records, if the task's models must cope with all of them."""
+
+        def make() -> Array:
+            x = packing.read(self._open(digest)).get("x")
+            if x is None or x.ndim == 0 or not 1 <= len(x) <= most:
+                raise BadInput(f"a judge hands in 1 to {most} test records")
+            if not schema.admits(x).all():
+                raise BadInput("its test records lie outside the task's range")
+            return x
+
+        return self._kept(("test records", digest, schema, most), make)
+
+    def _fetch(self, digest: str) -> bytes:
+        with self._open(digest) as file:
+            return file.read()
+
+    def _kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Even weights that are too large to keep are shared for as long as somebody uses them."""
+        with self._lock:
+            value: Any = self._items.get(key, self._in_use.get(key))
+            self._used.add(key)
+        if value is None:
+            value = make()
+            with self._lock:
+                if _size(value) <= CAPACITY:
+                    self._items[key] = value
+                elif isinstance(value, Streamed):
+                    self._in_use[key] = value
+        return cast(T, value)
+
+
+def dilute(after: Weights, before: Weights, dilution: int) -> Weights:
+    """Keep one part in `dilution` of an update, as clipping that norm to a bound of 1 does."""
+    return clip(after, before, [dilution] * len(before), [1] * len(before))
+
+
+def predict_each(learner: "Learner", weights: Weights, papers: dict[str, Array]) -> Weights:
+    """A model's predictions on each judge's records, from one forward pass."""
+    if not papers:
+        return {}
+    answers = learner.predict(weights, np.concatenate(list(papers.values())))
+    ends = np.cumsum([len(x) for x in papers.values()])
+    return dict(zip(papers, np.split(answers, ends[:-1]), strict=True))
+
+
+def _size(value: object) -> int:
+    """In memory, or for streamed weights on the disk."""
+    if isinstance(value, Records):
+        value = {"x": value.x, "y": value.y}
+    if isinstance(value, Mapping):
+        return 4096 + count_bytes(value)
+    return 4096 + (value.nbytes if isinstance(value, np.ndarray) else 0)

@@ -1,0 +1,93 @@
+"""What a task fixes about its data, from the requester's own sample and never from miners'."""
+
+import math
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from pocl_learning.data.records import Array
+from pocl_learning.errors import BadInput
+
+
+class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One input of a table.
+
+    A cell is a number, or an index into `categories`. An empty cell and an unknown category are
+    NaN, which a model replaces with `fill` before it scales. A categorical column has offset 0,
+    scale 1 and fill -1, so that NaN becomes a one-hot row of zeros.
+    """
+
+    name: str
+    categories: tuple[str, ...] = ()
+    fill: float = 0.0
+
+
+class Windows(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How an engine's run is cut into records. The schema's shape is (rows, sensors)."""
+
+    sensors: tuple[str, ...]
+    every: int
+    """One row in this many is kept."""
+    stride: int = 1
+    """A window starts at one kept row in this many."""
+    life_cap: float = 125.0
+    """Remaining life above this many cycles counts as this many."""
+
+
+class Schema(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The form of one record, and how a model scales it.
+
+    `low`, `high`, `offset` and `scale` each hold one value, or one for each feature of the last
+    axis. A model works on (x - offset) / scale, and for regression on
+    (y - target_offset) / target_scale.
+    """
+
+    shape: tuple[int, ...]
+    dtype: Literal["uint8", "int32", "float32"]
+    classes: tuple[str, ...] = ()
+    """Empty for regression."""
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    offset: tuple[float, ...] = (0.0,)
+    scale: tuple[float, ...] = (1.0,)
+    target_offset: float = 0.0
+    target_scale: float = 1.0
+    columns: tuple[Column, ...] = ()
+    """Empty unless the data is a table."""
+    label: str | None = None
+    """The name of a table's label column."""
+    windows: Windows | None = None
+
+    def __post_init__(self) -> None:
+        if not self.shape or min(self.shape) < 1:
+            raise BadInput(f"a record cannot have the shape {self.shape}")
+        per_feature = (self.low, self.high, self.offset, self.scale)
+        if any(len(values) not in (1, self.shape[-1]) for values in per_feature):
+            raise BadInput(f"low, high, offset and scale need 1 value or {self.shape[-1]}")
+        numbers = [self.target_offset, self.target_scale, *(column.fill for column in self.columns)]
+        if not all(math.isfinite(value) for values in (*per_feature, numbers) for value in values):
+            raise BadInput("a schema's numbers must be finite")
+        if min(*self.scale, self.target_scale) <= 0:
+            raise BadInput("a scale must be above 0")
+        if self.columns and (self.shape, self.dtype) != ((len(self.columns),), "float32"):
+            raise BadInput("a table's record is one float32 for each column")
+        if self.windows and (
+            self.shape[1:] != (len(self.windows.sensors),)
+            or min(self.windows.every, self.windows.stride) < 1
+        ):
+            raise BadInput("a window's shape is (rows, sensors), and its steps are at least 1")
+
+    def admits(self, x: Array) -> NDArray[np.bool_]:
+        """For each record of an untrusted array, whether the task's models must cope with it."""
+        if x.ndim == 0 or x.shape[1:] != self.shape or x.dtype != np.dtype(self.dtype):
+            return np.zeros(x.shape[:1] or 1, dtype=np.bool_)
+        # NaN fails both comparisons, and the bounds are finite.
+        fits = (x >= np.array(self.low)) & (x <= np.array(self.high))
+        if self.columns:
+            counts = np.array([len(column.categories) for column in self.columns])
+            with np.errstate(invalid="ignore"):
+                fits &= (counts == 0) | ((x == np.floor(x)) & (x >= 0) & (x < counts))
+            fits |= np.isnan(x)
+        return np.asarray(fits.all(axis=tuple(range(1, x.ndim))))

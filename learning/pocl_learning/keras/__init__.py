@@ -1,0 +1,1 @@
+"""Keras models: building, checking, training and exporting them."""

@@ -1,0 +1,1 @@
+"""A model's weights as named arrays, whatever framework trained them."""

@@ -1,0 +1,1 @@
+"""The ledger and its artifacts through admin apps, over HTTP."""

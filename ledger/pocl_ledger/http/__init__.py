@@ -1,1 +1,0 @@
-"""The ledger and the artifacts through an admin app, and what the three servers share."""

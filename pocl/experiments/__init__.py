@@ -1,0 +1,1 @@
+"""Experiments: their files, and playing one in a single process."""

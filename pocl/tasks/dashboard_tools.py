@@ -1,0 +1,144 @@
+"""Preparing a task and exporting a model for the dashboard.
+
+Each runs in a process of its own, so that TensorFlow never loads in an admin app. That process
+holds no key, and works in a scratch folder on files whose names were chosen here.
+"""
+
+import importlib.util
+import logging
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import msgspec
+
+from pocl_admin.dashboard.tools import Order, Tools, Unusable, Upload
+from pocl_chaincode.encoding import sha256
+from pocl_chaincode.records import Task
+from pocl_learning.errors import BadInput
+from pocl_ledger.files import read_pieces, write_file
+
+log = logging.getLogger(__name__)
+
+# Spelled out, since the modules that define them load NumPy.
+CHOICES = {
+    "task.model": ("mlp", "cnn", "cifar-cnn", "rul-mlp"),
+    "data.source": ("digits", "mnist", "fashion-mnist", "cifar10"),
+    "task.aggregation": (
+        "fedavg",
+        "fedavgm",
+        "fedadam",
+        "fedyogi",
+        "fedadagrad",
+        "median",
+        "trimmed-mean",
+        "multi-krum",
+    ),
+}
+# HDF5 and tar are left out: both can hold links to other files of this host.
+SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".npz", ".zip")
+
+_SECONDS = 600
+_one_at_a_time = threading.Lock()
+
+
+class _Request(msgspec.Struct):
+    name: str
+    file: dict[str, Any]
+    miners: list[str]
+
+
+def find_tools() -> Tools | None:
+    """None where the learning stack is not installed."""
+    if not all(map(importlib.util.find_spec, ("keras", "numpy", "safetensors"))):
+        return None
+    return Tools(CHOICES, SUFFIXES, _prepare, _export)
+
+
+def _prepare(order: Order) -> tuple[Task, list[bytes]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        file: dict[str, Any] = {"task": {}, "data": {}}
+        for place, value in order.settings.items():
+            block, _, key = place.rpartition(".")
+            (file[block] if block else file)[key] = value
+        file["task"]["model"] = _settle(order.model, "task.model", (".keras",), folder / "model")
+        file["data"]["source"] = _settle(order.data, "data.source", SUFFIXES, folder / "data")
+        request = _Request(order.name, file, list(order.miners))
+        (folder / "request.json").write_bytes(msgspec.json.encode(request))
+        _run("prepare", folder)
+        task = msgspec.json.decode((folder / "task.json").read_bytes(), type=Task)
+        return task, [path.read_bytes() for path in sorted(folder.glob("*.artifact"))]
+
+
+def _settle(given: str | Upload, place: str, suffixes: Sequence[str], stem: Path) -> str:
+    """A built-in name, or the name under which an upload has been saved."""
+    if isinstance(given, str):
+        if given not in CHOICES[place]:
+            raise Unusable(f"{place} must be an upload, or one of {', '.join(CHOICES[place])}")
+        return given
+    suffix = PurePosixPath(given.name).suffix.lower()
+    if suffix not in suffixes:
+        raise Unusable(f"{given.name[:100]} must be a file that ends in {', '.join(suffixes)}")
+    with stem.with_suffix(suffix).open("wb") as file:
+        shutil.copyfileobj(given.stream, file)
+    return stem.name + suffix
+
+
+def _export(blueprint: IO[bytes], weights: IO[bytes]) -> IO[bytes]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_file(folder / "blueprint", read_pieces(blueprint), sync=False)
+        write_file(folder / "weights", read_pieces(weights), sync=False)
+        _run("export", folder)
+        return (folder / "model.keras").open("rb")
+
+
+def _run(job: str, folder: Path) -> None:
+    if not _one_at_a_time.acquire(timeout=30):
+        raise Unusable("another task or model is being prepared; try again in a moment")
+    try:
+        # -P keeps the scratch folder, with its uploads, off the import path.
+        command = [sys.executable, "-P", "-m", __name__, job]
+        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Unusable(f"it took over {_SECONDS} seconds; use the command line") from None
+    finally:
+        _one_at_a_time.release()
+    problem = folder / "problem.txt"
+    if problem.exists():
+        raise Unusable(problem.read_text("utf-8").replace(f"{folder.resolve()}/", ""))
+    if done.returncode:
+        log.error("%s failed:\n%s", job, done.stderr.decode(errors="replace"))
+        raise Unusable("it failed unexpectedly; the admin app's log says why")
+
+
+def _prepare_here() -> None:
+    from pocl.documents import Document
+    from pocl.tasks.submitting import prepare_for_miners
+
+    request = msgspec.json.decode(Path("request.json").read_bytes(), type=_Request)
+    document = Document("the form", Path.cwd(), request.file)
+    prepared = prepare_for_miners(document, request.name, request.miners)
+    for artifact in prepared.artifacts:
+        Path(f"{sha256(artifact)}.artifact").write_bytes(artifact)
+    Path("task.json").write_bytes(msgspec.json.encode(prepared.task))
+
+
+def _export_here() -> None:
+    from pocl.tasks.exporting import write_model
+
+    with Path("weights").open("rb") as weights:
+        write_model(Path("blueprint").read_bytes(), weights, Path("model.keras"))
+
+
+if __name__ == "__main__":
+    try:
+        {"prepare": _prepare_here, "export": _export_here}[sys.argv[1]]()
+    except BadInput as error:
+        Path("problem.txt").write_text(str(error), "utf-8")

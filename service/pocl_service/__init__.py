@@ -1,0 +1,1 @@
+"""What the admin app, the miner and the aggregator share as processes that serve HTTP."""
