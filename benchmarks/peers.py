@@ -25,7 +25,7 @@ import yaml
 from pocl_chaincode.records import Phase
 from pocl_chaincode.tables import CONTEST
 from pocl_learning.data.sources import BUILT_IN, Reading, load_source
-from pocl_learning.keras.blueprint import draft
+from pocl_learning.models import draft
 from pocl_ledger.embedded import EmbeddedLedger
 
 HERE = Path(__file__).parent

@@ -1,4 +1,4 @@
-"""Local training: pocl's learner beside plain Keras, on the same model and random images.
+"""Local training: pocl's trainer beside plain Keras, on the same model and random images.
 
     python benchmarks/training.py cpu
     KERAS_BACKEND=jax python benchmarks/training.py gpu
@@ -22,8 +22,7 @@ import numpy as np
 from pocl_learning.data.records import Records
 from pocl_learning.data.schema import Schema
 from pocl_learning.keras import built_in
-from pocl_learning.keras.blueprint import draft
-from pocl_learning.keras.learner import Learner
+from pocl_learning.models import draft, make_trainer
 from pocl_learning.training import Training
 from pocl_learning.weights import packing
 
@@ -85,9 +84,9 @@ def keras_fit(work, rebuild=False, steps=1, precision="float32"):
 def pocl_train(work, **settings):
     schema, records = work.data()
     drafts = [draft(work.model, schema, seed) for seed in range(work.tracks)]
-    learner = Learner(drafts[0][0], Training(epochs=work.epochs, **settings))
+    trainer = make_trainer(drafts[0][0], Training(epochs=work.epochs, **settings))
     starts = [weights for _, weights in drafts]
-    return work.rate(lambda: learner.train(starts, records, records.take([]), 0))
+    return work.rate(lambda: trainer.train(starts, records, records.take([]), 0))
 
 
 def fingerprints(**settings):
@@ -95,11 +94,11 @@ def fingerprints(**settings):
     schema, records = Work("cifar-cnn", 500).data()
     (blueprint, start), (_, other) = (draft("cifar-cnn", schema, seed) for seed in (0, 1))
     broken = {key: tensor * np.nan for key, tensor in other.items()}
-    learner = Learner(blueprint, Training(epochs=3, patience=2, **settings))
+    trainer = make_trainer(blueprint, Training(epochs=3, patience=2, **settings))
 
     def fingerprint(at):
         starts = [*[other] * at, start, *[broken] * (at % 3 == 1), *[other] * (at % 2)]
-        trained = learner.train(starts, records, records.take(range(50)), 0)[at]
+        trained = trainer.train(starts, records, records.take(range(50)), 0)[at]
         assert not trained.diverged
         return hashlib.sha256(packing.dump(trained.weights)).hexdigest()
 

@@ -152,9 +152,9 @@ class Examination:
             claimed = self._cache.tensors(proposal.predictions)
             # A judge that got no predictions has already ranked this candidate last.
             judges = (j for j in committee(contest, name) if j in self._papers and j in claimed)
-            learner = self._cache.learner(self._task.blueprint, self._training)
+            trainer = self._cache.trainer(self._task.blueprint, self._training)
             trial = self._cache.trial(*entry, calculate_dilution(contest))
-            found = predict_each(learner, trial, {j: self._papers[j] for j in judges})
+            found = predict_each(trainer, trial, {j: self._papers[j] for j in judges})
             for judge, predictions in found.items():
                 if not _agree(self._schema, claimed[judge], predictions):
                     raise BadInput(f"its weights do not give the predictions it sent to {judge}")
@@ -164,7 +164,7 @@ class Examination:
         if self._task.test_set is None:
             return {}
         test = self._cache.records(self._task.test_set, self._schema)
-        predictions = self._cache.learner(self._task.blueprint, self._training).predict(
+        predictions = self._cache.trainer(self._task.blueprint, self._training).predict(
             model, test.x
         )
         metrics = scores.metrics(self._schema, predictions, test.y)

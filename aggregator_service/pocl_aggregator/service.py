@@ -32,5 +32,5 @@ def _warm(cache: ArtifactCache, task: Task | None) -> None:
     """Trace the model before a deadline runs, if the task will have it predict."""
     if task and (task.test_set or task.judging == "records"):
         schema = cache.blueprint(task.blueprint).schema
-        learner = cache.learner(task.blueprint, msgspec.convert(task.training, Training))
-        learner.predict(cache.tensors(task.weights), np.zeros((1, *schema.shape), schema.dtype))
+        trainer = cache.trainer(task.blueprint, msgspec.convert(task.training, Training))
+        trainer.predict(cache.tensors(task.weights), np.zeros((1, *schema.shape), schema.dtype))

@@ -3,30 +3,29 @@
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 import numpy as np
 from cachetools import LRUCache
 
+from pocl_learning import models
+from pocl_learning.blueprint import Blueprint
 from pocl_learning.data.records import Array, Records
 from pocl_learning.data.schema import Schema
 from pocl_learning.data.sources import load_records
 from pocl_learning.errors import BadInput
-from pocl_learning.keras.blueprint import Blueprint
+from pocl_learning.trainer import Trainer
 from pocl_learning.training import Training
 from pocl_learning.weights import packing
 from pocl_learning.weights.clipping import check_update, clip
 from pocl_learning.weights.tensors import Streamed, Weights, count_bytes
-
-if TYPE_CHECKING:
-    from pocl_learning.keras.learner import Learner
 
 T = TypeVar("T")
 
 CAPACITY = 256 << 20
 
 # Tracing a model takes longer than many rounds, so all of a process's caches share the result.
-_learners: "LRUCache[Hashable, Learner]" = LRUCache(2)
+_trainers: LRUCache[Hashable, Trainer] = LRUCache(2)
 _building = threading.Lock()
 
 
@@ -53,15 +52,15 @@ class ArtifactCache:
                 self._round, self._used = round, set()
 
     def blueprint(self, digest: str) -> Blueprint:
-        return self._kept(("blueprint", digest), lambda: Blueprint.load(self._fetch(digest)))
+        return self._kept(("blueprint", digest), lambda: models.read_blueprint(self._fetch(digest)))
 
-    def learner(self, blueprint: str, training: Training) -> "Learner":
-        from pocl_learning.keras.learner import Learner
-
+    def trainer(self, blueprint: str, training: Training) -> Trainer:
         with _building:
-            if (blueprint, training) not in _learners:
-                _learners[blueprint, training] = Learner(self.blueprint(blueprint), training)
-            return _learners[blueprint, training]
+            if (blueprint, training) not in _trainers:
+                _trainers[blueprint, training] = models.make_trainer(
+                    self.blueprint(blueprint), training
+                )
+            return _trainers[blueprint, training]
 
     def tensors(self, digest: str) -> Weights:
         return self._kept(("tensors", digest), lambda: packing.read(self._open(digest)))
@@ -135,11 +134,11 @@ def dilute(after: Weights, before: Weights, dilution: int) -> Weights:
     return clip(after, before, [dilution] * len(before), [1] * len(before))
 
 
-def predict_each(learner: "Learner", weights: Weights, papers: dict[str, Array]) -> Weights:
+def predict_each(trainer: Trainer, weights: Weights, papers: dict[str, Array]) -> Weights:
     """A model's predictions on each judge's records, from one forward pass."""
     if not papers:
         return {}
-    answers = learner.predict(weights, np.concatenate(list(papers.values())))
+    answers = trainer.predict(weights, np.concatenate(list(papers.values())))
     ends = np.cumsum([len(x) for x in papers.values()])
     return dict(zip(papers, np.split(answers, ends[:-1]), strict=True))
 

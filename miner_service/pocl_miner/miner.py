@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -21,6 +20,7 @@ from pocl_learning.data.records import Array, Records
 from pocl_learning.data.schema import Schema
 from pocl_learning.data.splits import hold_out
 from pocl_learning.errors import BadInput
+from pocl_learning.trainer import Trained, Trainer
 from pocl_learning.training import Training
 from pocl_learning.weights import packing
 from pocl_learning.weights.clipping import clip, contribution, update_norms
@@ -31,9 +31,6 @@ from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
 from pocl_miner.drafts import Claims, Draft, Drafts
 from pocl_miner.local_data import LocalData, NoPart, Unable, derive_seed
-
-if TYPE_CHECKING:
-    from pocl_learning.keras.learner import Learner, Trained
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +67,8 @@ class Turn:
         return msgspec.convert(self.task.training, Training)
 
     @cached_property
-    def learner(self) -> "Learner":
-        return self.miner.cache.learner(self.task.blueprint, self.training)
+    def trainer(self) -> Trainer:
+        return self.miner.cache.trainer(self.task.blueprint, self.training)
 
     @cached_property
     def records(self) -> Records:
@@ -164,16 +161,16 @@ class Miner:
             weights = self.artifacts.put(file)
         return Reveal(block, contest.id, weights, self.artifacts.put(records) if records else None)
 
-    def train(self, turn: Turn, starts: Sequence[Weights]) -> "list[Trained]":
+    def train(self, turn: Turn, starts: Sequence[Weights]) -> list[Trained]:
         """Train from each start on the same data, with randomness that no other miner affects."""
         split_seed = derive_seed(turn.task.seed, self.name)
         train, validation = hold_out(turn.records, turn.training.validation, split_seed)
         seed = derive_seed(turn.task.seed, self.name, turn.contest.step)
-        return turn.learner.train(starts, train, validation, seed)
+        return turn.trainer.train(starts, train, validation, seed)
 
     def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> Weights:
         """Answer each judge's test records with the model that it is judged on."""
-        return predict_each(turn.learner, weights, papers)
+        return predict_each(turn.trainer, weights, papers)
 
     def rank(self, turn: Turn) -> tuple[str, ...]:
         """Order the candidates by their loss on this miner's labels."""
@@ -191,7 +188,7 @@ class Miner:
             else:
                 entry = proposal.weights, turn.base, proposal.norms, contest.bounds
                 weights = self.cache.trial(*entry, calculate_dilution(contest))
-                predictions = turn.learner.predict(weights, turn.exam.x)
+                predictions = turn.trainer.predict(weights, turn.exam.x)
         except (BadArtifact, BadInput) as error:
             log.info("%s ranks %s last: %s", self.name, candidate, error)
             return math.inf
@@ -220,7 +217,7 @@ class Miner:
             raise Unable("its training diverged")
         return draft
 
-    def _keep_draft(self, key: str, trained: "Trained", start: Weights) -> None:
+    def _keep_draft(self, key: str, trained: Trained, start: Weights) -> None:
         """Empty if the training diverged, which must not touch the miner's other tracks."""
         sound = not trained.diverged and all(np.isfinite(t).all() for t in trained.weights.values())
         norms = update_norms(trained.weights, start) if sound else ()

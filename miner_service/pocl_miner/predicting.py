@@ -62,8 +62,8 @@ class Predictor:
             x = (_from_rows if schema.columns else _from_arrays)(question.records, schema)
         except BadInput as error:
             abort(400, str(error))
-        learner = self._cache.learner(task.blueprint, msgspec.convert(task.training, Training))
-        answers = learner.predict(self._cache.tensors(track.model), x)
+        trainer = self._cache.trainer(task.blueprint, msgspec.convert(task.training, Training))
+        answers = trainer.predict(self._cache.tensors(track.model), x)
         log.info("predicted %d record(s) with model %s", len(x), track.model[:12])
         answer: dict[str, object] = {"task": task.name, "step": track.step, "model": track.model}
         if schema.classes:

@@ -50,6 +50,6 @@ def _warm(miner: Miner, task: Task | None) -> None:
     backend.load()
     if task:
         schema = miner.cache.blueprint(task.blueprint).schema
-        learner = miner.cache.learner(task.blueprint, msgspec.convert(task.training, Training))
+        trainer = miner.cache.trainer(task.blueprint, msgspec.convert(task.training, Training))
         record = miner.local_data.records(task, schema, ()).take(np.arange(1))
-        learner.train([miner.cache.tensors(task.weights)], record, record, 0)
+        trainer.train([miner.cache.tensors(task.weights)], record, record, 0)

@@ -1,16 +1,13 @@
 """What the behaviours that hand in made-up weights share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pocl_learning.trainer import Trained
 from pocl_learning.weights.tensors import Weights, role_of, rounded
 from pocl_miner.local_data import derive_seed
 from pocl_miner.miner import Miner, Turn
-
-if TYPE_CHECKING:
-    from pocl_learning.keras.learner import Trained
 
 
 class Forger(Miner):
@@ -23,9 +20,7 @@ class Forger(Miner):
         """New values for some tensors. Both arguments hold only those that gradients train."""
         raise NotImplementedError
 
-    def train(self, turn: Turn, starts: Sequence[Weights]) -> "list[Trained]":
-        from pocl_learning.keras.learner import Trained
-
+    def train(self, turn: Turn, starts: Sequence[Weights]) -> list[Trained]:
         honest = super().train(turn, starts) if self.trains else [Trained(s, None) for s in starts]
         results = []
         for start, result in zip(starts, honest, strict=True):

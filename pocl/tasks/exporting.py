@@ -17,8 +17,7 @@ def export_model(
 
 
 def write_model(blueprint: bytes, weights: IO[bytes], path: Path) -> None:
-    from pocl_learning.keras import export
-    from pocl_learning.keras.blueprint import Blueprint
+    from pocl_learning import models
     from pocl_learning.weights import packing
 
-    export.save(Blueprint.load(blueprint), packing.read(weights), path)
+    models.export(models.read_blueprint(blueprint), packing.read(weights), path)

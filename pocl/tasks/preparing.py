@@ -92,10 +92,9 @@ def prepare_task(
     A table keeps its file's order of columns, unless the model is an exported one, which has its
     own. `as_format_1` gives the task that a run of that format began with, so that it can resume.
     """
+    from pocl_learning import models
     from pocl_learning.data.names import distinct
     from pocl_learning.data.sources import BUILT_IN, dump_records, load_source
-    from pocl_learning.keras import export
-    from pocl_learning.keras.blueprint import draft
     from pocl_learning.weights import packing
 
     section, data = file.task, file.data
@@ -113,9 +112,9 @@ def prepare_task(
     if as_format_1:
         dataset = dataset.with_column_order(distinct(c.name for c in dataset.schema.columns))
     elif isinstance(model, Path):
-        dataset = dataset.with_column_order(export.column_names(model))
+        dataset = dataset.with_column_order(models.exported_columns(model))
     try:
-        blueprint, weights = draft(model, dataset.schema, file.seed)
+        blueprint, weights = models.draft(model, dataset.schema, file.seed)
     except BadInput as error:
         document.refuse("task.model", str(error))
 

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 import pocl
 from pocl.behaviours import BEHAVIOURS
 from pocl_chaincode.tables import CONTEST
-from pocl_learning.keras import learner
+from pocl_learning.trainer import Trained
 from pocl_learning.weights import packing
 from pocl_learning.weights.clipping import contribution
 from pocl_ledger.embedded import EmbeddedLedger
@@ -162,7 +162,7 @@ def test_predictions_polished_by_half_a_percent_are_caught(play, monkeypatch):
 def test_a_miner_whose_training_diverged_declines(play, monkeypatch):
     class Unstable(Miner):
         def train(self, turn, starts):
-            return [learner.Trained(start, None, diverged=True) for start in starts]
+            return [Trained(start, None, diverged=True) for start in starts]
 
     monkeypatch.setitem(BEHAVIOURS, "unstable", Unstable)
     (contest,) = play("unstable", rounds=1).contests

@@ -26,8 +26,8 @@ def upload(name, rows=80):
 
 def test_the_form_offers_what_is_built_in():
     from pocl_learning.data.built_in import BUILT_IN
-    from pocl_learning.keras.built_in import MODELS
     from pocl_learning.methods import METHODS
+    from pocl_learning.models import BUILT_IN_MODELS as MODELS
 
     assert list(dashboard_tools.CHOICES.values()) == [tuple(MODELS), BUILT_IN, tuple(METHODS)]
 

@@ -9,9 +9,8 @@ import pytest
 from experiments import pocl, save
 from pocl.experiments.experiment import read_experiment
 from pocl.tasks.preparing import prepare_task
-from pocl_learning import backend
+from pocl_learning import backend, models
 from pocl_learning.data.sources import dump_records
-from pocl_learning.keras import export
 
 VISITS = pd.DataFrame(
     {
@@ -61,7 +60,12 @@ def test_a_users_model_and_its_export_take_the_columns_as_the_file_has_them(expo
 
 def test_an_exported_model_keeps_its_order_in_a_task_whose_source_has_another(exported, tmp_path):
     again = run_and_export(tmp_path, SORTED, exported)
-    assert [column.name for column in export.load(again)[1].columns] == ["weight", "site", "age"]
+    columns = models.load_exported(again).schema.columns
+    assert [column.name for column in columns] == [
+        "weight",
+        "site",
+        "age",
+    ]
     assert predict(again, tmp_path) == pytest.approx(423)
 
 

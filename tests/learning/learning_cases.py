@@ -42,8 +42,8 @@ def sample(schema, count, seed=0):
     return Records(x, flat[:, 0].astype("float32"))
 
 
-def train_once(learner, weights, records, seed=0):
-    return learner.train([weights], records, records.take([]), seed)[0].weights
+def train_once(trainer, weights, records, seed=0):
+    return trainer.train([weights], records, records.take([]), seed)[0].weights
 
 
 def same(one, other):

@@ -14,14 +14,13 @@ import hashlib, os, sys
 if sys.argv[1] == "one":
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 from learning_cases import pixels, sample, train_once
-from pocl_learning import export, packing
-from pocl_learning.keras.blueprint import draft
-from pocl_learning.keras.learner import Learner
+from pocl_learning.models import draft, make_trainer
 from pocl_learning.training import Training
+from pocl_learning.weights import packing
 assert not {"keras", "tensorflow", "jax"} & set(sys.modules)
 schema = pixels((20, 20))
 blueprint, start = draft("cnn", schema, 0)
-weights = train_once(Learner(blueprint, Training()), start, sample(schema, 64))
+weights = train_once(make_trainer(blueprint, Training()), start, sample(schema, 64))
 print(hashlib.sha256(blueprint.dump() + packing.dump(weights)).hexdigest())
 assert "pandas" not in sys.modules
 import pandas
@@ -84,12 +83,12 @@ def test_only_the_back_end_imports_keras_or_its_libraries():
     assert [path for path in outside if way_in.search(path.read_text("utf-8"))] == []
 
 
-def test_the_learner_keeps_its_promises_on_jax():
+def test_the_trainer_keeps_its_promises_on_jax():
     chosen = (
         "(other_starts or threads or new_trace or arithmetic or faster or dropout) and not cifar"
     )
     options = "-q", "-p", "no:cacheprovider", "-k", chosen
-    result = python("-m", "pytest", "test_learner.py", *options, back_end="jax")
+    result = python("-m", "pytest", "test_trainer.py", *options, back_end="jax")
     assert result.returncode == 0, result.stdout
 
 

@@ -5,8 +5,7 @@ import pytest
 from learning_cases import numbers, pixels, same
 
 from pocl_learning.errors import BadInput
-from pocl_learning.keras.blueprint import Blueprint, draft
-from pocl_learning.keras.learner import Learner
+from pocl_learning.models import draft, make_trainer, read_blueprint
 from pocl_learning.training import Training
 
 
@@ -23,7 +22,7 @@ def test_built_in_models_have_their_papers_sizes(name, schema, parameters):
     blueprint, weights = draft(name, schema, 0)
     assert sum(tensor.size for tensor in weights.values()) == parameters
     assert list(weights) == sorted(weights)
-    assert Blueprint.load(blueprint.dump()) == blueprint
+    assert read_blueprint(blueprint.dump()) == blueprint
 
 
 def test_only_the_seed_changes_a_draft():
@@ -59,7 +58,7 @@ def test_a_model_that_cannot_serve_is_refused(name, schema, reason):
 )
 def test_unreadable_blueprints_are_refused(data, reason):
     with pytest.raises(BadInput, match=reason):
-        Blueprint.load(data)
+        read_blueprint(data)
 
 
 def layer(kind, module="keras.layers", **config):
@@ -103,7 +102,7 @@ WIDE = {"names": ["a"], "formats": ["f4"], "itemsize": 2**30}
 )
 def test_what_could_run_code_or_never_end_is_refused_unbuilt(entry, reason):
     with pytest.raises(BadInput, match=reason):
-        Blueprint.load(with_layers(entry))
+        read_blueprint(with_layers(entry))
 
 
 @pytest.mark.parametrize(
@@ -117,6 +116,6 @@ def test_what_could_run_code_or_never_end_is_refused_unbuilt(entry, reason):
 )
 def test_limits_hold_before_anything_is_allocated(layers, reason):
     with pytest.raises(BadInput, match=reason):
-        Learner(Blueprint.load(with_layers(*layers)), Training())
+        make_trainer(read_blueprint(with_layers(*layers)), Training())
     # Keras allocates the variables that it put off when it next builds a model.
     assert np.isfinite(draft("mlp", numbers(), 0)[1]["0000.kernel"]).all()

@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 from learning_cases import numbers, pixels, same, sample, table, train_once
 
-from pocl_learning import backend, scores
+from pocl_learning import backend, models, scores
 from pocl_learning.errors import BadInput
-from pocl_learning.keras import export
-from pocl_learning.keras.blueprint import Blueprint, draft
-from pocl_learning.keras.learner import Learner
 from pocl_learning.methods import Method, combine
+from pocl_learning.models import draft, make_trainer, read_blueprint
 from pocl_learning.training import Training
 from pocl_learning.weights.clipping import check_update, update_norms
 
@@ -29,8 +27,8 @@ def adopt(tmp_path):
     def adopt(model, schema, **settings):
         model.save(tmp_path / "mine.keras")
         blueprint, weights = draft(tmp_path / "mine.keras", schema, 0)
-        blueprint = Blueprint.load(blueprint.dump())
-        return blueprint, Learner(blueprint, Training(**settings)), weights
+        blueprint = read_blueprint(blueprint.dump())
+        return blueprint, make_trainer(blueprint, Training(**settings)), weights
 
     return adopt
 
@@ -73,24 +71,24 @@ def rescaled(keras):
 @pytest.mark.parametrize("make", [residual, recurrent, adapted, rescaled])
 def test_a_user_s_model_keeps_its_answers_learns_and_exports(make, keras, adopt, tmp_path):
     model, schema = make(keras)
-    blueprint, learner, start = adopt(model, schema, epochs=15, learning_rate=0.02)
+    blueprint, trainer, start = adopt(model, schema, epochs=15, learning_rate=0.02)
     records = sample(schema, 160)
 
     x = records.x[:16]
     inputs = {"x": x} if make is residual else x[..., None] if make is rescaled else x
     own = np.asarray(keras.tree.flatten(model(inputs))[0])
     own = {adapted: keras.ops.sigmoid, rescaled: keras.ops.softmax}.get(make, np.asarray)(own)
-    np.testing.assert_allclose(learner.predict(start, x)[:, -own.shape[1] :], own, atol=1e-5)
+    np.testing.assert_allclose(trainer.predict(start, x)[:, -own.shape[1] :], own, atol=1e-5)
 
-    trained = train_once(learner, start, records)
+    trained = train_once(trainer, start, records)
     check_update(trained, start, update_norms(trained, start))
     for key, norm in zip(start, update_norms(trained, start), strict=True):
         assert (norm == 0) == key.endswith(":frozen"), key
     weights, _ = combine(Method(), start, None, [trained])
-    before, after = (learner.predict(one, records.x) for one in (start, weights))
+    before, after = (trainer.predict(one, records.x) for one in (start, weights))
     assert scores.loss(schema, after, records.y) < 0.9 * scores.loss(schema, before, records.y)
 
-    export.save(blueprint, weights, tmp_path / "out.keras")
+    models.export(blueprint, weights, tmp_path / "out.keras")
     plain = keras.saving.load_model(tmp_path / "out.keras")
     np.testing.assert_allclose(plain(records.x), after, atol=1e-5)
 
@@ -111,8 +109,8 @@ def test_constraints_and_regularisers_apply(keras, adopt):
         bias_initializer="ones",
         bias_regularizer=keras.regularizers.L2(250),
     )
-    _, learner, start = adopt(chain(keras, (4,), dense), numbers(), optimizer="sgd")
-    kernel, bias = train_once(learner, start, sample(numbers(), 8)).values()
+    _, trainer, start = adopt(chain(keras, (4,), dense), numbers(), optimizer="sgd")
+    kernel, bias = train_once(trainer, start, sample(numbers(), 8)).values()
     assert kernel.min() == 0
     assert bias == pytest.approx(1 - 0.001 * 2 * 250, abs=0.001)
 
@@ -120,9 +118,9 @@ def test_constraints_and_regularisers_apply(keras, adopt):
 @pytest.mark.parametrize(("activation", "expected"), [(None, 1200), ("relu", 2)])
 def test_a_target_is_scaled_unless_the_model_bounds_it(keras, adopt, activation, expected):
     dense = keras.layers.Dense(1, activation, kernel_initializer="ones")
-    _, learner, start = adopt(chain(keras, (4,), dense), table())
+    _, trainer, start = adopt(chain(keras, (4,), dense), table())
     # The scaled age is 1, and so is the town's own input.
-    assert learner.predict(start, np.array([[60, 2]])) == pytest.approx([expected])
+    assert trainer.predict(start, np.array([[60, 2]])) == pytest.approx([expected])
 
 
 @pytest.mark.parametrize("classes", [0, 2])
@@ -130,16 +128,18 @@ def test_an_exported_table_model_takes_raw_cells_and_can_start_a_task(keras, tmp
     schema, path = table(classes), tmp_path / "out.keras"
     blueprint, weights = draft("mlp", schema, 0)
     x = np.array([[40, 0], [np.nan, 2], [61, np.nan]], "float32")
-    expected = Learner(blueprint, Training()).predict(weights, x)
-    export.save(blueprint, weights, path)
-    model, carried = export.load(path)
+    expected = make_trainer(blueprint, Training()).predict(weights, x)
+    models.export(blueprint, weights, path)
+    carried, predict = models.load_exported(path)
     assert carried == schema
-    np.testing.assert_allclose(model(x), expected, rtol=1e-5)
+    np.testing.assert_allclose(predict(x), expected, rtol=1e-5)
     np.testing.assert_allclose(keras.saving.load_model(path)(x), expected, rtol=1e-5)
     again, kept = draft(path, schema, 0)
     assert same(kept, weights)
     assert again.dump() == draft(path, schema, 1)[0].dump()
-    np.testing.assert_allclose(Learner(again, Training()).predict(kept, x), expected, rtol=1e-5)
+    np.testing.assert_allclose(
+        make_trainer(again, Training()).predict(kept, x), expected, rtol=1e-5
+    )
 
 
 def test_models_that_do_not_fit_or_hold_code_are_refused(keras, adopt):
@@ -161,7 +161,7 @@ def test_damaged_and_foreign_files_are_refused(keras, tmp_path):
     whole, path = tmp_path / "whole.keras", tmp_path / "bad.keras"
     chain(keras, (4,), keras.layers.Dense(3)).save(whole)
     with pytest.raises(BadInput, match="use a file from `pocl export`"):
-        export.load(whole)
+        models.load_exported(whole)
     path.write_bytes(whole.read_bytes()[:500])
     with pytest.raises(BadInput, match=r"no readable config\.json"):
         draft(path, numbers(), 0)
@@ -171,11 +171,11 @@ def test_damaged_and_foreign_files_are_refused(keras, tmp_path):
     with pytest.raises(BadInput, match="weights cannot be read"):
         draft(path, numbers(), 0)
     with pytest.raises(BadInput, match="upgrade pocl"):
-        export.load(path)
+        models.load_exported(path)
 
 
 @pytest.mark.parametrize(("name", "reason"), [("a.h5", "end in .keras"), ("no/a.keras", "written")])
 def test_exporting_to_a_wrong_place_is_refused(tmp_path, name, reason):
     with pytest.raises(BadInput, match=reason):
-        export.save(*draft("mlp", numbers(), 0), tmp_path / name)
+        models.export(*draft("mlp", numbers(), 0), tmp_path / name)
     assert not list(tmp_path.iterdir())

@@ -8,7 +8,6 @@ from typing import Any
 
 from pocl_learning.errors import BadInput
 
-MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
 MAX_LAYERS = 2_000
 MAX_TENSORS = 4_096
@@ -37,7 +36,7 @@ _NAMES = {
         RandomNormal RandomUniform TruncatedNormal VarianceScaling Zeros""",
     "keras.regularizers": "L1 L2 L1L2 OrthogonalRegularizer",
     "keras.constraints": "MaxNorm MinMaxNorm NonNeg UnitNorm",
-    "keras.src.ops.core": "Participants",
+    "keras.src.ops.core": "Cast",
     "keras.src.ops.nn": "Gelu LogSoftmax Relu Sigmoid Silu Softmax",
     "keras.src.ops.numpy": """Abs Absolute Add All Any Clip Concatenate Divide Equal Exp ExpandDims
         GetItem Isnan Log LogicalAnd LogicalOr Matmul Max Maximum Mean Min Minimum Multiply Negative

@@ -9,7 +9,7 @@ import numpy as np
 from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
-from pocl_learning.keras.blueprint import Blueprint
+from pocl_learning.keras.blueprint import KerasBlueprint
 from pocl_learning.keras.model import Model, one_hot_shape
 from pocl_learning.weights.tensors import Weights
 
@@ -58,8 +58,8 @@ MODELS: dict[str, Callable[[], list[Layer]]] = {
 }
 
 
-def draft(name: str, schema: Schema, seed: int) -> tuple[Blueprint, Weights]:
-    blueprint = Blueprint(
+def draft(name: str, schema: Schema, seed: int) -> tuple[KerasBlueprint, Weights]:
+    blueprint = KerasBlueprint(
         architecture=configuration(name, schema),
         schema=schema,
         outputs="logits" if schema.classes else "scaled",

@@ -3,25 +3,27 @@
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import msgspec
+import numpy as np
 
 from pocl_learning import backend
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
+from pocl_learning.framework import Exported
 from pocl_learning.keras import architecture, keras_file
-from pocl_learning.keras.blueprint import Blueprint
+from pocl_learning.keras.blueprint import KerasBlueprint
 from pocl_learning.keras.model import Model
 from pocl_learning.weights.tensors import Weights
 
 VERSION = 1
 _MEMBER = "pocl.json"
+_BATCH_SIZE = 256
 
 
-def save(blueprint: Blueprint, weights: Weights, path: str | Path) -> None:
+def save(blueprint: KerasBlueprint, weights: Weights, path: Path) -> None:
     """Write the whole file or nothing."""
-    path, schema = Path(path), blueprint.schema
+    schema = blueprint.schema
     if path.suffix != ".keras":
         raise BadInput(f"{path}: Keras loads only files whose names end in .keras; rename it")
     keras = backend.keras()
@@ -45,26 +47,14 @@ def save(blueprint: Blueprint, weights: Weights, path: str | Path) -> None:
         ) from error
 
 
-def load(path: str | Path) -> tuple[Any, Schema]:
-    """The Keras model and the schema of an exported file, which need not be trusted."""
-    path = Path(path)
-    try:
-        config = keras_file.read_config(path)
-        schema = _read_schema(path)
-        return keras_file.read_model(path, config), schema
-    except BadInput as error:
-        raise BadInput(f"{path}: {error}") from error
+def load(path: Path) -> Exported:
+    config = keras_file.read_config(path)
+    schema = read_schema(path)
+    model = keras_file.read_model(path, config)
+    return Exported(schema, lambda x: np.asarray(model.predict(x, _BATCH_SIZE, verbose=0)))
 
 
-def column_names(path: Path) -> list[str]:
-    """The columns that an exported model takes, in order. No other file names any."""
-    try:
-        return [column.name for column in _read_schema(path).columns]
-    except BadInput:
-        return []
-
-
-def _read_schema(path: Path) -> Schema:
+def read_schema(path: Path) -> Schema:
     try:
         about = keras_file.read_member(path, _MEMBER)
         version = msgspec.convert(about["version"], int)

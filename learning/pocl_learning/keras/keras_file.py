@@ -8,10 +8,11 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from pocl_learning.blueprint import MAX_BYTES
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
 from pocl_learning.keras import allowed, architecture
-from pocl_learning.keras.blueprint import Blueprint
+from pocl_learning.keras.blueprint import KerasBlueprint
 from pocl_learning.keras.model import Model
 from pocl_learning.weights.tensors import Weights
 
@@ -22,7 +23,7 @@ _SQUASHES = ("softmax", "sigmoid", "hard_sigmoid", "sparsemax")
 _DROPPED = ("compile_config", "shared_object_id", "unroll")
 
 
-def draft(path: Path, schema: Schema) -> tuple[Blueprint, Weights]:
+def draft(path: Path, schema: Schema) -> tuple[KerasBlueprint, Weights]:
     config = read_config(path)
     model = read_model(path, config)
     weights = {}
@@ -35,19 +36,19 @@ def draft(path: Path, schema: Schema) -> tuple[Blueprint, Weights]:
 
     parts = list(architecture.operations(model))
     raw_inputs = _scales_inputs(parts) or "int" in model.inputs[0].dtype
-    blueprint = Blueprint(
+    blueprint = KerasBlueprint(
         architecture=config,
         schema=schema,
         raw_inputs=raw_inputs,
         outputs=_class_outputs(parts) if schema.classes else _target_outputs(parts, raw_inputs),
     )
-    if len(blueprint.dump()) > allowed.MAX_BYTES:
-        raise BadInput(f"its configuration is over {allowed.MAX_BYTES >> 20} MiB; simplify it")
+    if len(blueprint.dump()) > MAX_BYTES:
+        raise BadInput(f"its configuration is over {MAX_BYTES >> 20} MiB; simplify it")
     _try_out(blueprint, model, embeds=any(type(part).__name__ == "Embedding" for part in parts))
     return blueprint, weights
 
 
-def _try_out(blueprint: Blueprint, core: Any, embeds: bool) -> None:
+def _try_out(blueprint: KerasBlueprint, core: Any, embeds: bool) -> None:
     """Run the model on the highest record that the task admits, so that no miner fails on it."""
     model, schema = Model(blueprint), blueprint.schema
     highest = np.full((1, *schema.shape), schema.high).astype(schema.dtype)
@@ -90,9 +91,9 @@ def read_member(path: Path, name: str) -> Any:
     """One of the JSON files inside a .keras file."""
     try:
         with zipfile.ZipFile(path) as archive, archive.open(name) as member:
-            text = member.read(allowed.MAX_BYTES + 1)
-        if len(text) > allowed.MAX_BYTES:
-            raise BadInput(f"its {name} is over {allowed.MAX_BYTES >> 20} MiB; simplify the model")
+            text = member.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise BadInput(f"its {name} is over {MAX_BYTES >> 20} MiB; simplify the model")
         return msgspec.json.decode(text)
     except OSError as error:
         raise BadInput(f"it cannot be read ({error.strerror}); check the path") from error

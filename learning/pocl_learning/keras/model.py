@@ -14,7 +14,7 @@ from pocl_learning.backend import Tensor
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
 from pocl_learning.keras import architecture
-from pocl_learning.keras.blueprint import Blueprint
+from pocl_learning.keras.blueprint import KerasBlueprint
 
 _TINY = 1e-30
 """Keeps the logarithm of a probability of 0, and its gradient, finite."""
@@ -31,7 +31,7 @@ def one_hot_shape(schema: Schema) -> tuple[int, ...]:
 class Model:
     """Calls leave traces in Keras's layers, so only one thread at a time may make them."""
 
-    def __init__(self, blueprint: Blueprint, precision: str = "float32") -> None:
+    def __init__(self, blueprint: KerasBlueprint, precision: str = "float32") -> None:
         self._keras = backend.keras()
         self._ops = self._keras.ops
         self._blueprint, self._schema = blueprint, blueprint.schema

@@ -17,9 +17,8 @@ from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
 from pocl_learning.data.sources import Reading, load_named_inputs
 from pocl_learning.errors import BadInput
-from pocl_learning.keras import export
-
-BATCH_SIZE = 256
+from pocl_learning.framework import Exported
+from pocl_learning.models import load_exported
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?")
@@ -50,9 +49,10 @@ def command(
             raise BadInput(f"{output} is an input of this command: choose another name with -o")
         if not force:
             raise BadInput(f"{output} exists: choose another name with -o, or add --force")
-    model, schema = export.load(model_file)
+    model = load_exported(model_file)
+    schema = model.schema
     inputs = load_named_inputs(file, schema, Reading(**options))
-    answers = _answer_columns(_predict(model, schema, inputs, file), schema, as_json)
+    answers = _answer_columns(_predict(model, inputs, file), schema, as_json)
     columns: dict[str, list[Any]] = {inputs.heading: list(inputs.names)}
     for name in keep:
         if inputs.column is None:
@@ -68,19 +68,20 @@ def command(
     click.echo(f"Wrote {output}: {len(inputs.x):,} predictions", err=True)
 
 
-def _predict(model: Any, schema: Schema, inputs: Inputs, file: Path) -> Array:
+def _predict(model: Exported, inputs: Inputs, file: Path) -> Array:
+    schema = model.schema
     if not len(inputs.x):
         return np.empty((0, len(schema.classes)) if schema.classes else 0)
     outside = np.flatnonzero(~schema.admits(inputs.x))
     if not len(outside):
-        return np.asarray(model.predict(inputs.x, batch_size=BATCH_SIZE, verbose=0))
+        return model.predict(inputs.x)
     doubt = (
         f"{file}, {inputs.heading} {inputs.names[outside[0]]}: lies far outside the task's data"
         f" ({len(outside):,} such records); check their values and units"
     )
     click.echo(f"Warning: {doubt}", err=True)
     try:
-        return np.asarray(model.predict(inputs.x, batch_size=BATCH_SIZE, verbose=0))
+        return model.predict(inputs.x)
     except Exception as error:  # An embedding fails on an unknown id, each back end in its own way.
         raise BadInput(doubt) from error
 

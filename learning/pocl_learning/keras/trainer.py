@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,24 +14,17 @@ from pocl_learning.backend import Epoch, Tensor, Tree
 from pocl_learning.data.records import Array, Records
 from pocl_learning.errors import BadInput
 from pocl_learning.keras import architecture
-from pocl_learning.keras.blueprint import Blueprint
+from pocl_learning.keras.blueprint import KerasBlueprint
 from pocl_learning.keras.model import Model
 from pocl_learning.keras.optimizers import OPTIMIZERS
 from pocl_learning.keras.step import State, take_step, trained_positions
+from pocl_learning.trainer import Trained, Trainer
 from pocl_learning.training import Training
 from pocl_learning.weights.clipping import update_norms
 from pocl_learning.weights.tensors import Weights, blank, forms_of, role_of
 
 _CACHED_VALUES = 1 << 23
 """Records are predicted in pieces whose activations add up to about this."""
-
-
-class Trained(NamedTuple):
-    weights: Weights
-    validation_loss: float | None
-    """None without validation records."""
-    diverged: bool = False
-    """Training blew up and left no usable epoch, so `weights` is the start."""
 
 
 @dataclass
@@ -44,17 +36,17 @@ class _Best:
     epochs_since: int = 0
 
 
-class Learner:
+class KerasTrainer(Trainer):
     """Any number of threads may share one. Each graph is traced once, on its first use."""
 
-    def __init__(self, blueprint: Blueprint, training: Training) -> None:
-        self._blueprint, self._training, self._schema = blueprint, training, blueprint.schema
+    def __init__(self, blueprint: KerasBlueprint, training: Training) -> None:
+        self._blueprint, self._training, self.schema = blueprint, training, blueprint.schema
         self._backend = backend.load()
         self._model = Model(blueprint)
         self._variables = self._model.variables
         self._trained = trained_positions(self._model)
         self._stack = training.stack if self._backend.stacks(self._model.convolves) else 1
-        self._label_dtype = "int32" if self._schema.classes else "float32"
+        self._label_dtype = "int32" if self.schema.classes else "float32"
         self._tracing = threading.Lock()
         self._places_agree = False
         self._epoch: Epoch | None = None
@@ -66,7 +58,7 @@ class Learner:
         """Train from each start with a fresh optimiser. No result depends on another start."""
         place = self._backend.place
         x = self._checked(train.x)
-        data = place(x, self._schema.dtype), place(train.y, self._label_dtype)
+        data = place(x, self.schema.dtype), place(train.y, self._label_dtype)
         if self._stack > 1 and not self._places_agree and starts and len(train):
             self._compare_places(starts[0], data)
         return [
@@ -177,19 +169,19 @@ class Learner:
         )
 
     def _loss(self, values: list[Tensor], records: Records) -> float:
-        return scores.loss(self._schema, self._predict(values, records.x), records.y)
+        return scores.loss(self.schema, self._predict(values, records.x), records.y)
 
     def _predict(self, values: list[Tensor], x: Array) -> Array:
         x = self._checked(x)
         if not len(x):
-            classes = len(self._schema.classes)
+            classes = len(self.schema.classes)
             return np.empty((0, classes) if classes else 0, np.float32)
         return self._compiled_forward()(values, x)
 
     def _checked(self, x: Array) -> Array:
-        if x.shape[1:] != self._schema.shape:
-            raise BadInput(f"the records have the shape {x.shape[1:]}, not {self._schema.shape}")
-        return np.asarray(x, self._schema.dtype)
+        if x.shape[1:] != self.schema.shape:
+            raise BadInput(f"the records have the shape {x.shape[1:]}, not {self.schema.shape}")
+        return np.asarray(x, self.schema.dtype)
 
     def _arrays(self, weights: Weights) -> Iterator[Array]:
         forms = forms_of(weights)
@@ -217,7 +209,7 @@ class Learner:
                 values = [
                     blank(v.shape, v.dtype) for v in (*model.variables.values(), *model.seeds)
                 ]
-                x = blank((size, *self._schema.shape), self._schema.dtype)
+                x = blank((size, *self.schema.shape), self.schema.dtype)
                 batch = x, blank((size,), self._label_dtype), blank((size,))
                 self._epoch = self._backend.compile_epoch(
                     partial(take_step, model, self._training),
@@ -241,7 +233,7 @@ class Learner:
             return model.answers(model.call([*values, *seeds], x, training=False)[0])
 
         values = [blank(variable.shape, variable.dtype) for variable in self._variables.values()]
-        x = blank((1, *self._schema.shape), self._schema.dtype)
+        x = blank((1, *self.schema.shape), self.schema.dtype)
         rows = max(1, _CACHED_VALUES // architecture.activations(model.core))
         return self._backend.compile_forward(forward, (values, x), rows)
 

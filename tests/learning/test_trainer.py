@@ -10,9 +10,8 @@ from learning_cases import numbers, pixels, same, sample, table, train_once
 from pocl_learning import backend, scores
 from pocl_learning.data.records import Records
 from pocl_learning.errors import BadInput
-from pocl_learning.keras import architecture, learner
-from pocl_learning.keras.blueprint import draft
-from pocl_learning.keras.learner import Learner
+from pocl_learning.keras import architecture, trainer
+from pocl_learning.models import draft, make_trainer
 from pocl_learning.training import Training
 
 SCHEMA = numbers()
@@ -22,7 +21,7 @@ RECORDS, HELD_OUT, NONE = sample(SCHEMA, 70), sample(SCHEMA, 20, 1), sample(SCHE
 @cache
 def task(model="rul-mlp", schema=SCHEMA, **settings):
     blueprint, weights = draft(model, schema, 0)
-    return Learner(blueprint, Training(**settings)), weights
+    return make_trainer(blueprint, Training(**settings)), weights
 
 
 def stacked():
@@ -58,7 +57,7 @@ def test_a_stack_that_could_mix_up_the_last_bits_is_refused(monkeypatch):
     monkeypatch.setattr(backend.load(), "compile_epoch", compile_uneven_epoch)
     blueprint, start = draft("mlp", SCHEMA, 0)
     with pytest.raises(BadInput, match="its place in the stack"):
-        train_once(Learner(blueprint, Training(stack=2, precision="bfloat16")), start, RECORDS)
+        train_once(make_trainer(blueprint, Training(stack=2, precision="bfloat16")), start, RECORDS)
 
 
 def test_threads_get_what_one_thread_gets_and_each_seed_its_own():
@@ -80,7 +79,7 @@ def test_dropout_follows_the_seed():
 def test_other_record_counts_need_no_new_trace(monkeypatch):
     shared, start = stacked()
     shared.train([start], RECORDS, HELD_OUT, 0)
-    monkeypatch.setattr(learner.Model, "call", None)
+    monkeypatch.setattr(trainer.Model, "call", None)
     for count in 1, 32, 33:
         (result,) = shared.train([start], RECORDS.take(range(count)), NONE, 0)
         assert not same(result.weights, start)
@@ -182,7 +181,7 @@ def test_optimisers_match_keras_on_a_short_batch(name, kind, options):
     optimizer = getattr(backend.keras().optimizers, kind)(0.01, **options)
     model = keras_steps(blueprint, start, optimizer, [(records.x, records.y)] * 3)
     training = Training(epochs=3, optimizer=name, learning_rate=0.01)
-    weights = train_once(Learner(blueprint, training), start, records)
+    weights = train_once(make_trainer(blueprint, training), start, records)
     for ours, theirs in zip(weights.values(), model.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-5)
 
@@ -204,7 +203,7 @@ def test_the_faster_convolution_pooling_and_batch_norm_match_keras(name):
     records = sample(schema, 8)
     x = records.x / np.float32(255)
     model = keras_steps(blueprint, start, backend.keras().optimizers.SGD(0.01), [(x, records.y)])
-    shared = Learner(blueprint, Training(batch_size=8, optimizer="sgd", learning_rate=0.01))
+    shared = make_trainer(blueprint, Training(batch_size=8, optimizer="sgd", learning_rate=0.01))
     weights = train_once(shared, start, records)
     for (key, ours), theirs in zip(weights.items(), model.get_weights(), strict=True):
         moved = np.linalg.norm(theirs - start[key])
