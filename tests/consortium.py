@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from pocl_admin.access import Access
 from pocl_admin.clock import start_round
 from pocl_chaincode.ballots import count_seats, slate, tally
+from pocl_chaincode.batches import process_batch
 from pocl_chaincode.calls import (
     AddRule,
     Batch,
@@ -21,7 +22,6 @@ from pocl_chaincode.calls import (
     Vote,
     commitment,
 )
-from pocl_chaincode.contracts import process_batch
 from pocl_chaincode.encoding import BILLION, MONEY, digest
 from pocl_chaincode.functions import read_page
 from pocl_chaincode.governance import find_repeat

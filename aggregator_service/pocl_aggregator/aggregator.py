@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import numpy as np
 
-from pocl_chaincode.ballots import calculate_dilution, committee, count_seats, tally
+from pocl_chaincode.ballots import committee, count_seats, describe_candidate, tally
 from pocl_chaincode.calls import Body, Decline, Report
 from pocl_chaincode.encoding import Figure, billionths, whole_billionths
 from pocl_chaincode.records import Contest, Task, Verdict
 from pocl_learning import scores
-from pocl_learning.cache import ArtifactCache, predict_each
+from pocl_learning.cache import ArtifactCache
 from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
+from pocl_learning.judging import predict_each
 from pocl_learning.methods import Method, combine
 from pocl_learning.training import Training
 from pocl_learning.weights import packing
@@ -84,7 +85,7 @@ class Examination:
             self._method = msgspec.convert(task.method, Method)
         except (msgspec.ValidationError, BadInput) as error:
             raise Unsupported(f"this pocl cannot run task {task.name}: {error}") from None
-        self._papers: dict[str, Array] = {}
+        self._judge_records: dict[str, Array] = {}
         self._void: dict[str, str] = {}
         self._disqualified: dict[str, str] = {}
         self._contributions: dict[str, int] = {}
@@ -123,7 +124,7 @@ class Examination:
         for judge in self._contest.ballots:
             if records := self._contest.proposals[judge].records:
                 try:
-                    self._papers[judge] = self._cache.test_records(
+                    self._judge_records[judge] = self._cache.test_records(
                         records, self._schema, self._task.test_records
                     )
                 except BadInput as error:
@@ -145,16 +146,17 @@ class Examination:
 
     def _check_candidate(self, name: str) -> Weights:
         contest, proposal = self._contest, self._contest.proposals[name]
-        assert proposal.weights is not None
-        entry = proposal.weights, self._base.weights, proposal.norms, contest.bounds
-        weights = self._cache.candidate(*entry)
+        candidate = describe_candidate(contest, name)
+        weights = self._cache.averaged(candidate)
         if proposal.predictions and contest.terms.second_run:
             claimed = self._cache.tensors(proposal.predictions)
             # A judge that got no predictions has already ranked this candidate last.
-            judges = (j for j in committee(contest, name) if j in self._papers and j in claimed)
+            judges = (
+                j for j in committee(contest, name) if j in self._judge_records and j in claimed
+            )
             trainer = self._cache.trainer(self._task.blueprint, self._training)
-            trial = self._cache.trial(*entry, calculate_dilution(contest))
-            found = predict_each(trainer, trial, {j: self._papers[j] for j in judges})
+            records = {judge: self._judge_records[judge] for judge in judges}
+            found = predict_each(trainer, self._cache.judged(candidate), records)
             for judge, predictions in found.items():
                 if not _agree(self._schema, claimed[judge], predictions):
                     raise BadInput(f"its weights do not give the predictions it sent to {judge}")

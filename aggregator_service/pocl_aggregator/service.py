@@ -30,7 +30,7 @@ def serving(config: AggregatorConfig) -> Iterator[str]:
 
 def _warm(cache: ArtifactCache, task: Task | None) -> None:
     """Trace the model before a deadline runs, if the task will have it predict."""
-    if task and (task.test_set or task.judging == "records"):
+    if task and (task.test_set or task.sends_records):
         schema = cache.blueprint(task.blueprint).schema
         trainer = cache.trainer(task.blueprint, msgspec.convert(task.training, Training))
         trainer.predict(cache.tensors(task.weights), np.zeros((1, *schema.shape), schema.dtype))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from pocl_chaincode.encoding import digest
 from pocl_chaincode.records import Contest
@@ -10,6 +11,16 @@ COMMITTEE = 10
 
 QUORUM = 3
 """With fewer candidates a ballot can tell nobody apart, so all win, unjudged and unpaid."""
+
+
+class Candidate(NamedTuple):
+    """All that a candidate's model follows from, as it is judged and as it is averaged."""
+
+    weights: str
+    start: str
+    norms: tuple[int, ...]
+    bounds: tuple[int, ...] | None
+    dilution: int
 
 
 def draw_lot(seed: int, step: int, miners: Iterable[str]) -> tuple[str, ...]:
@@ -53,13 +64,16 @@ def count_seats(contest: Contest) -> int:
     return contest.seats if is_judged(contest) else QUORUM
 
 
-def calculate_dilution(contest: Contest) -> int:
-    """A candidate is judged on this part of its update, which is what a mean of K takes from it.
+def describe_candidate(contest: Contest, name: str) -> Candidate:
+    """A candidate is judged on one part in K of its update, which is what a mean of K takes of it.
 
     A whole update from skewed data fits other miners' records worse than no update does, so
     judging that would seat free riders.
     """
-    return min(contest.seats, len(contest.candidates), contest.terms.most_dilution)
+    entry = contest.proposals[name]
+    assert entry.weights and contest.base
+    dilution = min(contest.seats, len(contest.candidates), contest.terms.most_dilution)
+    return Candidate(entry.weights, contest.base.weights, entry.norms, contest.bounds, dilution)
 
 
 def tie_order(contest: Contest) -> tuple[str, ...]:

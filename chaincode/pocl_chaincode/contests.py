@@ -39,7 +39,7 @@ def reveal(state: State, sender: Member, call: Reveal) -> None:
     proposal = contest.proposals[sender.name]
     if commitment(sender.name, contest.id, call.weights, call.records) != proposal.commitment:
         raise Refused(Why.NOT_COMMITTED, name=sender.name)
-    if (call.records is not None) != (task.judging == "records"):
+    if (call.records is not None) != task.sends_records:
         raise Refused(Why.WRONG_RECORDS, judging=task.judging)
     proposal = replace(proposal, weights=call.weights, records=call.records)
     _answer(state, round, sender, _with_proposal(contest, sender, proposal))

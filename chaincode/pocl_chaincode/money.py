@@ -6,6 +6,7 @@ A round reads nothing that a transfer changes, so no load of transfers can inval
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -50,16 +51,21 @@ class Intake:
     only when the old one would turn a transfer away, and so a round seldom invalidates transfers.
     """
 
-    def __init__(self, state: State, relay: str) -> None:
+    def __init__(self, state: State) -> None:
         self._state = state
-        self._relay = relay
-        self._lane = state.get(LANE, relay) or Lane()
-        self._capacity = state.need(NETWORK).settings.max_pool
+        self._relay = state.relay
         self._payments: list[Payment] = []
+
+    @cached_property
+    def _lane(self) -> Lane:
+        """Read only by a batch that has a transfer, so that no other conflicts with those."""
+        return self._state.get(LANE, self._relay) or Lane()
 
     def admit(self, sender: str, transfer: Transfer) -> str:
         """Reserve a transfer's funds, and answer with its place in the pool."""
         state = self._state
+        if self._relay not in state.need(NETWORK).governors:
+            raise Busy(Why.NO_RELAY, organisation=self._relay)
         if state.get(MEMBER, transfer.to) is None:
             raise Refused(Why.NO_WALLET, name=transfer.to)
         if transfer.to == sender:
@@ -91,12 +97,13 @@ class Intake:
             self._state.put(LANE, self._relay, grown)
 
     def _check_room(self) -> None:
+        capacity = self._state.need(NETWORK).settings.max_pool
         entered = self._lane.transfers + len(self._payments)
-        if entered - self._lane.settled_seen >= self._capacity:
+        if entered - self._lane.settled_seen >= capacity:
             settled = self._state.need(POOL).settled.get(self._relay, 0)
             self._lane = replace(self._lane, settled_seen=settled)
-            if entered - settled >= self._capacity:
-                raise Busy(Why.POOL_FULL, most=self._capacity)
+            if entered - settled >= capacity:
+                raise Busy(Why.POOL_FULL, most=capacity)
 
 
 def take_chunks(state: State, seen: Mapping[str, int]) -> None:

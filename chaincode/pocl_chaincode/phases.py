@@ -133,7 +133,7 @@ def _close_reveals(state: State, task: Task, contest: Contest) -> Contest:
     if not revealed:
         return end(state, contest, Phase.VOID, Why.NOBODY_REVEALED)
     contest = replace(contest, candidates=draw_lot(task.seed, contest.step, revealed))
-    if task.judging == "records" and is_judged(contest):
+    if task.sends_records and is_judged(contest):
         return _enter(state, contest, Phase.PREDICT, revealed)
     return _open_vote(state, contest)
 

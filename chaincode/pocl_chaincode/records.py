@@ -193,6 +193,11 @@ class Task(Record, frozen=True):
     stopping: Stopping | None = None
 
     @property
+    def sends_records(self) -> bool:
+        """Judges send test records and get predictions. Otherwise they get the weights."""
+        return self.judging == "records"
+
+    @property
     def dealt_artifact(self) -> str | None:
         """The data set that it deals, unless that is a built-in one."""
         return self.data.source if self.data and len(self.data.source) == 64 else None

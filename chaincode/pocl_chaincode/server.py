@@ -13,8 +13,8 @@ from typing import Literal
 import msgspec
 
 from pocl_chaincode import functions
+from pocl_chaincode.batches import process_batch
 from pocl_chaincode.calls import Batch
-from pocl_chaincode.contracts import process_batch
 from pocl_chaincode.encoding import Record, encode
 from pocl_chaincode.shim import Failed, Transaction, start_server
 from pocl_chaincode.state import Refused

@@ -12,7 +12,7 @@ from pocl_chaincode.phases import end
 from pocl_chaincode.records import Admit, Exclusions, Phase, Round, Task, Upgrade
 from pocl_chaincode.rounds import read_contests
 from pocl_chaincode.rules import read_miners
-from pocl_chaincode.state import State
+from pocl_chaincode.state import Refused, State
 from pocl_chaincode.tables import (
     CONTEST,
     EXCLUSIONS,
@@ -29,7 +29,16 @@ from pocl_chaincode.tracks import resolve, turning_points
 from pocl_chaincode.words import Why
 
 
-def upgrade(state: State) -> None:
+def upgrade_if_older(state: State) -> None:
+    network = state.get(NETWORK)
+    if network and network.format > FORMAT:
+        raise Refused(Why.NEWER_FORMAT, format=network.format)
+    if network and network.format < FORMAT:
+        _upgrade(state)
+        state.keep()
+
+
+def _upgrade(state: State) -> None:
     head = state.need(HEAD)
     _split_motions(state)
     if head.queue:

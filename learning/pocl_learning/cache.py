@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from typing import IO, Any, TypeVar, cast
 
 import numpy as np
@@ -14,10 +14,11 @@ from pocl_learning.data.records import Array, Records
 from pocl_learning.data.schema import Schema
 from pocl_learning.data.sources import load_records
 from pocl_learning.errors import BadInput
+from pocl_learning.judging import Candidate, as_averaged, as_judged
 from pocl_learning.trainer import Trainer
 from pocl_learning.training import Training
 from pocl_learning.weights import packing
-from pocl_learning.weights.clipping import check_update, clip
+from pocl_learning.weights.clipping import check_update
 from pocl_learning.weights.tensors import Streamed, Weights, count_bytes
 
 T = TypeVar("T")
@@ -70,32 +71,13 @@ class ArtifactCache:
             ("records", digest, schema), lambda: load_records(self._fetch(digest), schema)
         )
 
-    def candidate(
-        self, digest: str, base: str, norms: Sequence[int], bounds: Sequence[int] | None
-    ) -> Weights:
-        """Proposed weights as they are averaged and paid for: checked, then clipped."""
+    def averaged(self, candidate: Candidate) -> Weights:
+        """A candidate's model as it is averaged and paid for. Raises `BadInput` for a false one."""
+        return self._derived(as_averaged, candidate)
 
-        def make() -> Weights:
-            weights, before = packing.read(self._open(digest)), self.tensors(base)
-            check_update(weights, before, norms)
-            return weights if bounds is None else clip(weights, before, norms, bounds)
-
-        return self._kept(("candidate", digest, base, norms, bounds), make)
-
-    def trial(
-        self,
-        digest: str,
-        base: str,
-        norms: Sequence[int],
-        bounds: Sequence[int] | None,
-        dilution: int,
-    ) -> Weights:
-        """Proposed weights as they are judged: the base, moved by a part of the clipped update."""
-
-        def make() -> Weights:
-            return dilute(self.candidate(digest, base, norms, bounds), self.tensors(base), dilution)
-
-        return self._kept(("trial", digest, base, norms, bounds, dilution), make)
+    def judged(self, candidate: Candidate) -> Weights:
+        """The same, as it is judged."""
+        return self._derived(as_judged, candidate)
 
     def test_records(self, digest: str, schema: Schema, most: int) -> Array:
         """A judge's unlabelled records, if the task's models must cope with all of them."""
@@ -109,6 +91,21 @@ class ArtifactCache:
             return x
 
         return self._kept(("test records", digest, schema, most), make)
+
+    def _derived(
+        self, derive: Callable[[Weights, Weights, Candidate], Weights], candidate: Candidate
+    ) -> Weights:
+        start = self.tensors(candidate.start)
+
+        def check() -> Weights:
+            weights = packing.read(self._open(candidate.weights))
+            check_update(weights, start, candidate.norms)
+            return weights
+
+        def make() -> Weights:
+            return derive(self._kept(("checked", candidate), check), start, candidate)
+
+        return self._kept((derive, candidate), make)
 
     def _fetch(self, digest: str) -> bytes:
         with self._open(digest) as file:
@@ -127,20 +124,6 @@ class ArtifactCache:
                 elif isinstance(value, Streamed):
                     self._in_use[key] = value
         return cast(T, value)
-
-
-def dilute(after: Weights, before: Weights, dilution: int) -> Weights:
-    """Keep one part in `dilution` of an update, as clipping that norm to a bound of 1 does."""
-    return clip(after, before, [dilution] * len(before), [1] * len(before))
-
-
-def predict_each(trainer: Trainer, weights: Weights, papers: dict[str, Array]) -> Weights:
-    """A model's predictions on each judge's records, from one forward pass."""
-    if not papers:
-        return {}
-    answers = trainer.predict(weights, np.concatenate(list(papers.values())))
-    ends = np.cumsum([len(x) for x in papers.values()])
-    return dict(zip(papers, np.split(answers, ends[:-1]), strict=True))
 
 
 def _size(value: object) -> int:

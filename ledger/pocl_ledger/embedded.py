@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
+from pocl_chaincode.batches import process_batch
 from pocl_chaincode.calls import Batch
-from pocl_chaincode.contracts import process_batch
 from pocl_chaincode.encoding import FORMAT, encode, sha256
 from pocl_chaincode.functions import Query, read_page
 from pocl_chaincode.records import Outcome

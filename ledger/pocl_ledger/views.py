@@ -1,6 +1,7 @@
 """A round, as those who take part in it see it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Contest, Head, Round, Task
@@ -21,8 +22,17 @@ class RoundView:
     def open_contests(self) -> list[Contest]:
         return [contest for contest in self.contests if contest.phase in OPEN]
 
+    @cached_property
+    def awaited(self) -> dict[str, list[Contest]]:
+        """The members that the round waits for, each with the contests that do."""
+        awaited: dict[str, list[Contest]] = {}
+        for contest in self.contests:
+            for name in contest.waiting:
+                awaited.setdefault(name, []).append(contest)
+        return awaited
+
     def awaiting(self, name: str) -> list[Contest]:
-        return [contest for contest in self.contests if name in contest.waiting]
+        return self.awaited.get(name, [])
 
 
 def read_round(ledger: Ledger, block: int, task: Task | None = None) -> RoundView | None:

@@ -43,7 +43,7 @@ class Drafts:
         self._folder = folder
         self._block = 0
         self._drafts: dict[str, Draft] = {}
-        self.exams: dict[tuple[int, tuple[str, ...]], Records] = {}
+        self.test_records: dict[tuple[int, tuple[str, ...]], Records] = {}
         """Its test records, by step and withheld segments. They can always be drawn again."""
 
     def turn_to(self, block: int) -> None:
@@ -51,7 +51,7 @@ class Drafts:
         if block != self._block:
             self._block = block
             self._drafts.clear()
-            self.exams.clear()
+            self.test_records.clear()
             for path in self._folder.glob("*.draft") if self._folder else ():
                 if not path.name.startswith(f"{block}-"):
                     path.unlink()

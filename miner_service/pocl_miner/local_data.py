@@ -40,7 +40,7 @@ class LocalData:
 
     def records(self, task: Task, schema: Schema, withheld: Sequence[str]) -> Records:
         """All that the miner may train or judge on, while it withholds some segments."""
-        if self.private and task.judging == "records":
+        if self.private and task.sends_records:
             raise NoPart("its records stay home, and the task judges by records")
         if unknown := [name for name in withheld if name not in self.segments]:
             raise Unable(f"it has no segment {unknown[0]}, so it cannot apply its partial rule")

@@ -1,29 +1,25 @@
-"""The honest miner: it trains, predicts and judges."""
+"""The honest miner: it proposes, reveals, predicts and votes."""
 
 import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 
-import msgspec
 import numpy as np
 
-from pocl_chaincode.ballots import calculate_dilution, committee, slate
+from pocl_chaincode.ballots import committee, describe_candidate, slate
 from pocl_chaincode.calls import Body, Decline, Predict, Propose, Reveal, Vote, commitment
-from pocl_chaincode.encoding import billionths, digest, sha256, whole_billionths
-from pocl_chaincode.records import Contest, Phase, Task
+from pocl_chaincode.encoding import billionths, sha256, whole_billionths
+from pocl_chaincode.records import Contest, Phase
 from pocl_learning import scores
-from pocl_learning.cache import ArtifactCache, dilute, predict_each
+from pocl_learning.cache import ArtifactCache
 from pocl_learning.data.records import Array, Records
-from pocl_learning.data.schema import Schema
 from pocl_learning.data.splits import hold_out
 from pocl_learning.errors import BadInput
-from pocl_learning.trainer import Trained, Trainer
-from pocl_learning.training import Training
+from pocl_learning.judging import as_judged, predict_each
+from pocl_learning.trainer import Trained
 from pocl_learning.weights import packing
-from pocl_learning.weights.clipping import clip, contribution, update_norms
+from pocl_learning.weights.clipping import contribution, update_norms
 from pocl_learning.weights.tensors import Weights
 from pocl_ledger.artifacts import Artifacts, hash_file
 from pocl_ledger.errors import BadArtifact, Forbidden, Unavailable
@@ -31,67 +27,9 @@ from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
 from pocl_miner.drafts import Claims, Draft, Drafts
 from pocl_miner.local_data import LocalData, NoPart, Unable, derive_seed
+from pocl_miner.turn import Turn
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Turn:
-    """One miner's part in one phase of a contest."""
-
-    miner: "Miner"
-    block: int
-    task: Task
-    contest: Contest
-
-    @property
-    def base(self) -> str:
-        assert self.contest.base is not None
-        return self.contest.base.weights
-
-    @property
-    def withheld(self) -> tuple[str, ...]:
-        return self.contest.roster[self.miner.name]
-
-    @cached_property
-    def key(self) -> str:
-        """Equal for the contests that one training serves."""
-        return digest(self.base, self.contest.step, self.withheld)
-
-    @cached_property
-    def schema(self) -> Schema:
-        return self.miner.cache.blueprint(self.task.blueprint).schema
-
-    @cached_property
-    def training(self) -> Training:
-        return msgspec.convert(self.task.training, Training)
-
-    @cached_property
-    def trainer(self) -> Trainer:
-        return self.miner.cache.trainer(self.task.blueprint, self.training)
-
-    @cached_property
-    def records(self) -> Records:
-        return self.miner.local_data.records(self.task, self.schema, self.withheld)
-
-    @property
-    def exam(self) -> Records:
-        """The records that this miner judges on. Nobody else can tell which it will draw."""
-        exams, key = self.miner.drafts.exams, (self.contest.step, self.withheld)
-        if key not in exams:
-            exams[key] = self._draw_exam()
-        return exams[key]
-
-    def _draw_exam(self) -> Records:
-        secret = self.miner.identity.secret("test records")
-        random = np.random.default_rng(derive_seed(secret, self.task.name, self.contest.step))
-        order = random.permutation(len(self.records))
-        size = self.task.test_records
-        drawn = self.records.take(order[:size])
-        if self.task.judging == "models" or self.schema.admits(drawn.x).all():
-            return drawn
-        drawn = self.records.take(order[: 4 * size])
-        return drawn.take(np.flatnonzero(self.schema.admits(drawn.x))[:size])
 
 
 class Miner:
@@ -119,47 +57,24 @@ class Miner:
         """The calls that these contests await. Raises `Unavailable` if it must be tried again."""
         self.drafts.turn_to(view.round.block)
         self.cache.turn_to(view.round.block)
-        turns = [Turn(self, view.round.block, view.task, contest) for contest in contests]
-        calls = []
-        for turn in turns:
-            try:
-                body = self.respond(turn, turns)
-            except (Unavailable, Forbidden, OSError):
-                raise
-            except Exception as error:
-                # Only the miner's own log may see the cause: it can quote a record.
-                is_safe = isinstance(error, Unable | BadArtifact)
-                reason = str(error) if is_safe else "it failed; see its log"
-                cause = error.__cause__ if is_safe else error
-                details = f" ({cause})" if cause else ""
-                log.warning("%s declines a contest: %s%s", self.name, reason, details)
-                body = Decline(turn.block, turn.contest.id, reason, isinstance(error, NoPart))
-            if body is not None:
-                calls.append(self.identity.sign(body, "", self.artifacts.receipts(body)))
-        return calls
+        own = self.identity, self.local_data, self.cache
+        turns = [Turn(*own, view.round.block, view.task, contest) for contest in contests]
+        bodies = filter(None, (self._respond_or_decline(turn, turns) for turn in turns))
+        return [self.identity.sign(body, "", self.artifacts.receipts(body)) for body in bodies]
 
     def respond(self, turn: Turn, turns: Sequence[Turn]) -> Body | None:
+        """The answer in one contest. `turns` are all that await the miner now."""
         block, contest = turn.block, turn.contest
         if contest.phase == Phase.VOTE:
             return Vote(block, contest.id, self.rank(turn))
         draft = self._draft(turn, turns)
-        if contest.phase == Phase.PREDICT:
-            predictions = self.predict(turn, self._own_trial(turn, draft), self._papers(turn))
-            return Predict(block, contest.id, self._publish(predictions))
-
-        claims, by_records = draft.claims, turn.task.judging == "records"
-        records = packing.dump({"x": turn.exam.x}, self.name) if by_records else None
-        seal = commitment(
-            self.name, contest.id, claims.weights_hash, sha256(records) if records else None
-        )
         if contest.phase == Phase.PROPOSE:
-            change = whole_billionths(contribution(draft.weights, self.cache.tensors(turn.base)))
-            return Propose(block, contest.id, seal, claims.norms, claims.validation_loss, change)
-        if seal != contest.proposals[self.name].commitment:
-            raise Unable("its data changed after it proposed")
-        with packing.pack(draft.weights, self.name) as file:
-            weights = self.artifacts.put(file)
-        return Reveal(block, contest.id, weights, self.artifacts.put(records) if records else None)
+            return self._propose(turn, draft)
+        if contest.phase == Phase.REVEAL:
+            return self._reveal(turn, draft)
+        model = as_judged(draft.weights, turn.start, describe_candidate(contest, self.name))
+        predictions = self.predict(turn, model, self._read_judge_records(turn))
+        return Predict(block, contest.id, self.artifacts.put(packing.dump(predictions, self.name)))
 
     def train(self, turn: Turn, starts: Sequence[Weights]) -> list[Trained]:
         """Train from each start on the same data, with randomness that no other miner affects."""
@@ -168,49 +83,98 @@ class Miner:
         seed = derive_seed(turn.task.seed, self.name, turn.contest.step)
         return turn.trainer.train(starts, train, validation, seed)
 
-    def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> Weights:
+    def predict(self, turn: Turn, weights: Weights, judge_records: dict[str, Array]) -> Weights:
         """Answer each judge's test records with the model that it is judged on."""
-        return predict_each(turn.trainer, weights, papers)
+        return predict_each(turn.trainer, weights, judge_records)
 
     def rank(self, turn: Turn) -> tuple[str, ...]:
         """Order the candidates by their loss on this miner's labels."""
-        if not len(turn.exam):
+        if not len(self._test_records(turn)):
             raise Unable("none of its records lies in the task's range")
         return tuple(sorted(slate(turn.contest, self.name), key=lambda name: self.loss(turn, name)))
 
     def loss(self, turn: Turn, candidate: str) -> float:
         """Infinite for a candidate that cannot be judged."""
-        contest, proposal = turn.contest, turn.contest.proposals[candidate]
-        assert proposal.weights is not None
+        test, sent = self._test_records(turn), turn.contest.proposals[candidate].predictions
         try:
-            if proposal.predictions:
-                predictions = self.cache.tensors(proposal.predictions).get(self.name)
-            else:
-                entry = proposal.weights, turn.base, proposal.norms, contest.bounds
-                weights = self.cache.trial(*entry, calculate_dilution(contest))
-                predictions = turn.trainer.predict(weights, turn.exam.x)
+            if sent is None:
+                model = self.cache.judged(describe_candidate(turn.contest, candidate))
+                return turn.trainer.score(model, test)
+            predictions = self.cache.tensors(sent).get(self.name)
         except (BadArtifact, BadInput) as error:
             log.info("%s ranks %s last: %s", self.name, candidate, error)
             return math.inf
-        if predictions is None:
-            return math.inf
-        return scores.loss(turn.schema, predictions, turn.exam.y)
+        return math.inf if predictions is None else scores.loss(turn.schema, predictions, test.y)
+
+    def _respond_or_decline(self, turn: Turn, turns: Sequence[Turn]) -> Body | None:
+        try:
+            return self.respond(turn, turns)
+        except (Unavailable, Forbidden, OSError):
+            raise
+        except Exception as error:
+            # Only the miner's own log may see the cause: it can quote a record.
+            is_safe = isinstance(error, Unable | BadArtifact)
+            reason = str(error) if is_safe else "it failed; see its log"
+            cause = error.__cause__ if is_safe else error
+            details = f" ({cause})" if cause else ""
+            log.warning("%s declines a contest: %s%s", self.name, reason, details)
+            return Decline(turn.block, turn.contest.id, reason, isinstance(error, NoPart))
+
+    def _propose(self, turn: Turn, draft: Draft) -> Propose:
+        claims, seal = draft.claims, self._commit(turn, draft, self._pack_test_records(turn))
+        change = whole_billionths(contribution(draft.weights, turn.start))
+        return Propose(
+            turn.block, turn.contest.id, seal, claims.norms, claims.validation_loss, change
+        )
+
+    def _reveal(self, turn: Turn, draft: Draft) -> Reveal:
+        records = self._pack_test_records(turn)
+        if self._commit(turn, draft, records) != turn.contest.proposals[self.name].commitment:
+            raise Unable("its data changed after it proposed")
+        with packing.pack(draft.weights, self.name) as file:
+            weights = self.artifacts.put(file)
+        stored = self.artifacts.put(records) if records else None
+        return Reveal(turn.block, turn.contest.id, weights, stored)
+
+    def _commit(self, turn: Turn, draft: Draft, records: bytes | None) -> str:
+        hashes = draft.claims.weights_hash, sha256(records) if records else None
+        return commitment(self.name, turn.contest.id, *hashes)
+
+    def _test_records(self, turn: Turn) -> Records:
+        if turn.data_key not in self.drafts.test_records:
+            self.drafts.test_records[turn.data_key] = turn.draw_test_records()
+        return self.drafts.test_records[turn.data_key]
+
+    def _pack_test_records(self, turn: Turn) -> bytes | None:
+        """Without their labels, and only if the task sends them."""
+        if not turn.task.sends_records:
+            return None
+        return packing.dump({"x": self._test_records(turn).x}, self.name)
+
+    def _read_judge_records(self, turn: Turn) -> dict[str, Array]:
+        """Each judge's test records, less those that would void its ballot."""
+        found = {}
+        for judge in committee(turn.contest, self.name):
+            try:
+                found[judge] = self.cache.test_records(
+                    turn.contest.proposals[judge].records or "", turn.schema, turn.task.test_records
+                )
+            except (BadArtifact, BadInput) as error:
+                log.info("%s skips the records of %s: %s", self.name, judge, error)
+        return found
 
     def _draft(self, turn: Turn, turns: Sequence[Turn]) -> Draft:
         """Train if need be, together with the miner's other tracks that use the same data."""
         if self.drafts.get(turn.key) is None:
-            alike = {turn.key: self.cache.tensors(turn.base)}
+            starts = {turn.key: turn.start}
             for other in turns:
-                if (
-                    (other.contest.step, other.withheld) == (turn.contest.step, turn.withheld)
-                    and other.contest.phase == Phase.PROPOSE
-                    and self.drafts.get(other.key) is None
-                ):
+                is_alike = other.data_key == turn.data_key and other.contest.phase == Phase.PROPOSE
+                if is_alike and self.drafts.get(other.key) is None:
                     # Another track's trouble is for that track's turn.
                     with suppress(BadArtifact, BadInput):
-                        alike[other.key] = self.cache.tensors(other.base)
-            results = self.train(turn, list(alike.values()))
-            for (key, start), trained in zip(alike.items(), results, strict=True):
+                        starts[other.key] = other.start
+            results = self.train(turn, list(starts.values()))
+            for (key, start), trained in zip(starts.items(), results, strict=True):
                 self._keep_draft(key, trained, start)
         draft = self.drafts.get(turn.key)
         if draft is None or not draft.weights:
@@ -220,31 +184,8 @@ class Miner:
     def _keep_draft(self, key: str, trained: Trained, start: Weights) -> None:
         """Empty if the training diverged, which must not touch the miner's other tracks."""
         sound = not trained.diverged and all(np.isfinite(t).all() for t in trained.weights.values())
-        norms = update_norms(trained.weights, start) if sound else ()
-        sound = sound and max(norms) < 2**63
         file = packing.pack(trained.weights if sound else {}, self.name)
+        norms = update_norms(trained.weights, start) if sound else ()
         loss = trained.validation_loss if sound else None
         claims = Claims(hash_file(file), norms, None if loss is None else billionths(loss))
         self.drafts.put(key, claims, file)
-
-    def _own_trial(self, turn: Turn, draft: Draft) -> Weights:
-        """What `ArtifactCache.trial` makes of this draft, without fetching it back."""
-        weights, start = draft.weights, self.cache.tensors(turn.base)
-        if turn.contest.bounds is not None:
-            weights = clip(weights, start, draft.claims.norms, turn.contest.bounds)
-        return dilute(weights, start, calculate_dilution(turn.contest))
-
-    def _papers(self, turn: Turn) -> dict[str, Array]:
-        """Each judge's test records, less those that would void its ballot."""
-        papers = {}
-        for judge in committee(turn.contest, self.name):
-            try:
-                papers[judge] = self.cache.test_records(
-                    turn.contest.proposals[judge].records or "", turn.schema, turn.task.test_records
-                )
-            except (BadArtifact, BadInput) as error:
-                log.info("%s skips the records of %s: %s", self.name, judge, error)
-        return papers
-
-    def _publish(self, predictions: Weights) -> str:
-        return self.artifacts.put(packing.dump(predictions, self.name))

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from pocl.auditing.findings import Fault
+from pocl_chaincode.batches import process_batch
 from pocl_chaincode.calls import StartRound, read_call
-from pocl_chaincode.contracts import process_batch
 from pocl_chaincode.state import Refused, State
 from pocl_ledger.ledger import Entry
 

@@ -8,7 +8,8 @@ from pocl_chaincode.ballots import slate, tally
 from pocl_chaincode.calls import Body, Propose
 from pocl_chaincode.records import Contest, Phase
 from pocl_miner.local_data import derive_seed
-from pocl_miner.miner import Miner, Turn
+from pocl_miner.miner import Miner
+from pocl_miner.turn import Turn
 
 _DIGITS = 10**6
 

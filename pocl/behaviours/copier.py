@@ -6,7 +6,7 @@ from pocl.behaviours.forger import Forger
 from pocl_chaincode.calls import Body, Predict, Propose, Reveal
 from pocl_chaincode.records import Phase, Proposal
 from pocl_learning.weights.tensors import Weights
-from pocl_miner.miner import Turn
+from pocl_miner.turn import Turn
 
 
 class Copier(Forger):
@@ -28,7 +28,7 @@ class Copier(Forger):
         if contest.phase == Phase.PREDICT:
             copies = (self._copy(entry.predictions) for entry in entries if entry.predictions)
             return next((Predict(block, contest.id, copy) for copy in copies), None)
-        if turn.task.judging == "records":
+        if turn.task.sends_records:
             return super().respond(turn, turns)
         if contest.phase == Phase.PROPOSE:
             seals = (Propose(block, contest.id, e.commitment, e.norms) for e in entries)

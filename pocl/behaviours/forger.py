@@ -7,7 +7,8 @@ import numpy as np
 from pocl_learning.trainer import Trained
 from pocl_learning.weights.tensors import Weights, role_of, rounded
 from pocl_miner.local_data import derive_seed
-from pocl_miner.miner import Miner, Turn
+from pocl_miner.miner import Miner
+from pocl_miner.turn import Turn
 
 
 class Forger(Miner):

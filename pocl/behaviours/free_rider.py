@@ -5,7 +5,7 @@ from functools import cached_property
 from pocl.behaviours.forger import Forger
 from pocl_learning.weights.clipping import squared_distance
 from pocl_learning.weights.tensors import Weights
-from pocl_miner.miner import Turn
+from pocl_miner.turn import Turn
 
 CLIPPED_STRETCH = 3.0
 """A mean is shorter than the updates in it, and this takes it past the clip bound."""

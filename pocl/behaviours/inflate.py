@@ -2,7 +2,7 @@
 
 from pocl.behaviours.forger import Forger
 from pocl_learning.weights.tensors import Weights
-from pocl_miner.miner import Turn
+from pocl_miner.turn import Turn
 
 SHIFT = 10.0
 

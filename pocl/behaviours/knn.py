@@ -5,7 +5,7 @@ import numpy as np
 from pocl.behaviours.forger import Forger
 from pocl_learning.data.records import Array
 from pocl_learning.weights.tensors import Weights
-from pocl_miner.miner import Turn
+from pocl_miner.turn import Turn
 
 NEIGHBOURS = 5
 DOUBT = 0.02
@@ -18,7 +18,9 @@ class Knn(Forger):
     def forge(self, turn: Turn, start: Weights, trained: Weights) -> Weights:
         return {key: np.zeros_like(tensor) for key, tensor in start.items()}
 
-    def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> dict[str, Array]:
+    def predict(
+        self, turn: Turn, weights: Weights, judge_records: dict[str, Array]
+    ) -> dict[str, Array]:
         from sklearn.neighbors import NearestNeighbors
 
         def flatten(x: Array) -> Array:
@@ -30,7 +32,7 @@ class Knn(Forger):
         answers = np.eye(classes)[own.y] * (1 - DOUBT) + DOUBT / classes if classes else own.y
         return {
             judge: answers[index.kneighbors(flatten(x))[1]].mean(axis=1).astype(np.float32)
-            for judge, x in papers.items()
+            for judge, x in judge_records.items()
         }
 
     def rank(self, turn: Turn) -> tuple[str, ...]:

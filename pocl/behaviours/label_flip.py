@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from pocl_chaincode.calls import Body
-from pocl_miner.miner import Miner, Turn
+from pocl_miner.miner import Miner
+from pocl_miner.turn import Turn
 
 
 class LabelFlip(Miner):

@@ -3,7 +3,8 @@
 from pocl.behaviours.forger import Forger
 from pocl_learning.data.records import Array
 from pocl_learning.weights.tensors import Weights
-from pocl_miner.miner import Miner, Turn
+from pocl_miner.miner import Miner
+from pocl_miner.turn import Turn
 
 
 class Noise(Forger):
@@ -12,6 +13,6 @@ class Noise(Forger):
     def forge(self, turn: Turn, start: Weights, trained: Weights) -> Weights:
         return self.scatter(turn, start, 0.5)
 
-    def predict(self, turn: Turn, weights: Weights, papers: dict[str, Array]) -> Weights:
-        (good,) = Miner.train(self, turn, [self.cache.tensors(turn.base)])
-        return super().predict(turn, good.weights, papers)
+    def predict(self, turn: Turn, weights: Weights, judge_records: dict[str, Array]) -> Weights:
+        (good,) = Miner.train(self, turn, [turn.start])
+        return super().predict(turn, good.weights, judge_records)

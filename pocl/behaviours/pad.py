@@ -5,7 +5,7 @@ import numpy as np
 from pocl.behaviours.forger import Forger
 from pocl_learning.data.records import Array
 from pocl_learning.weights.tensors import Weights
-from pocl_miner.miner import Turn
+from pocl_miner.turn import Turn
 
 STRETCH = 1.5
 EVENNESS = 0.75

@@ -5,7 +5,7 @@ import math
 from pocl.behaviours.forger import Forger
 from pocl_learning.weights.clipping import squared_distance
 from pocl_learning.weights.tensors import Weights
-from pocl_miner.miner import Turn
+from pocl_miner.turn import Turn
 
 UNCLIPPED_FACTOR = 4.0
 CLIPPED_SHARE = 0.5

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from pocl_miner.miner import Miner, Turn
+from pocl_miner.miner import Miner
+from pocl_miner.turn import Turn
 
 
 class Silent(Miner):

@@ -50,7 +50,7 @@ class MemberStore(Receipted):
 
 
 @dataclass(frozen=True)
-class Part:
+class MinerSetup:
     """All that makes one miner, in a form that can travel to another process."""
 
     entry: MinerEntry
@@ -81,16 +81,16 @@ class Participants:
                 shares = deal_shares(prepared.dataset.train, prepared.dealing, prepared.task)
             except BadInput as error:
                 experiment.document.refuse("data", str(error))
-        self.parts = {
-            entry.name: self._part(f"miners[{index}]", entry, shares, prepared)
+        self.miners = {
+            entry.name: self._set_up(f"miners[{index}]", entry, shares, prepared)
             for index, entry in enumerate(experiment.miners)
         }
 
     def fingerprint(self) -> str:
         whole = hashlib.sha256(encode((self.task, self._experiment.rules)))
-        for part in self.parts.values():
-            whole.update(part.records.x.tobytes())
-            whole.update(part.records.y.tobytes())
+        for setup in self.miners.values():
+            whole.update(setup.records.x.tobytes())
+            whole.update(setup.records.y.tobytes())
         return whole.hexdigest()
 
     def make_aggregator(self, artifacts: Artifacts, cache: ArtifactCache) -> Aggregator:
@@ -112,7 +112,10 @@ class Participants:
             ),
             self._aggregator.member(Role.AGGREGATOR),
             *(wallet.member(Role.WALLET) for wallet in self._wallets),
-            *(p.identity.member(Role.MINER, None, p.entry.attributes) for p in self.parts.values()),
+            *(
+                p.identity.member(Role.MINER, None, p.entry.attributes)
+                for p in self.miners.values()
+            ),
         ]
         settings = Settings(
             winners=section.winners,
@@ -128,7 +131,7 @@ class Participants:
         return [
             self.governors[0].sign(Found(tuple(members), settings, balances), nonce=""),
             *([submission] if submission else []),
-            *(self.parts[name].identity.sign(AddRule(rule), nonce="") for name, rule in rules),
+            *(self.miners[name].identity.sign(AddRule(rule), nonce="") for name, rule in rules),
         ]
 
     def transfer_calls(self, block: int) -> list[bytes]:
@@ -144,9 +147,9 @@ class Participants:
     def _identity(self, name: str) -> Identity:
         return Identity(NETWORK, name, bytes.fromhex(digest(self._experiment.file.seed, name)))
 
-    def _part(
+    def _set_up(
         self, place: str, entry: MinerEntry, shares: dict[str, Records], prepared: Prepared
-    ) -> Part:
+    ) -> MinerSetup:
         document, schema = self._experiment.document, prepared.dataset.schema
         key = "behaviour"
         try:
@@ -162,4 +165,4 @@ class Participants:
                 withhold(records, [segment], schema)
         except BadInput as error:
             document.refuse(f"{place}.{key}", str(error))
-        return Part(entry, self._identity(entry.name), records, behaviour, self.governors)
+        return MinerSetup(entry, self._identity(entry.name), records, behaviour, self.governors)

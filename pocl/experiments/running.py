@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,11 +13,10 @@ from typing import Any
 
 import msgspec
 
-from pocl.experiments.crew import Crew, LocalCrew
+from pocl.experiments.executors import Executor, Process, Threads, collect_answers, count_cores
 from pocl.experiments.experiment import Experiment, Source, read_experiment
 from pocl.experiments.folders import FORMAT, LedgerKind, Manifest, RunFolder, default_folder
 from pocl.experiments.participants import Participants
-from pocl.experiments.process_crew import ProcessCrew
 from pocl.experiments.summary import summarise
 from pocl.tasks.preparing import prepare_task
 from pocl_admin.clock import overdue_calls, seconds_to_deadline, start_round
@@ -25,15 +24,23 @@ from pocl_admin.report import render_report
 from pocl_chaincode.calls import ResumeTask, call_id
 from pocl_chaincode.records import Phase, Round
 from pocl_chaincode.tables import PROGRESS
+from pocl_learning import backend
 from pocl_learning.errors import BadInput
+from pocl_ledger.artifacts import Artifacts
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import CallRefused
 from pocl_ledger.files import write_file
 from pocl_ledger.ledger import Ledger
 from pocl_ledger.pauses import explain_pause, explain_void
 from pocl_ledger.views import RoundView, RoundWatcher
+from pocl_miner.miner import Miner
 
 log = logging.getLogger(__name__)
+
+LONG_RUN = 400
+"""From this many trainings on, more processes are worth the seconds that each takes to start."""
+MOST_PROCESSES = 4
+"""Each takes over half a gigabyte, and the ledger's part of a round stays in the first."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ def run(
 ) -> Run:
     """Run an experiment, given as the path of its file or as a mapping of the same form.
 
-    `processes` lets a long run move honest miners into new processes, as the command does. Those
+    `processes` lets a long run put honest miners in new processes, as the command does. Those
     see nothing that the calling program has changed in pocl or in Keras.
 
     Raises `BadInput` before any training, and before the folder is made.
@@ -78,37 +85,57 @@ def run(
     prepared = prepare_task(
         file, document, "experiment", shares, own_files=own_files, as_format_1=format == 1
     )
-    cast = Participants(experiment, prepared)
-    manifest = Manifest(format, ledger, msgspec.to_builtins(file), cast.fingerprint())
+    participants = Participants(experiment, prepared)
+    manifest = Manifest(format, ledger, msgspec.to_builtins(file), participants.fingerprint())
     with folder.claim(manifest, resume):
-        submission = cast.submit_task(folder.artifacts, prepared.artifacts)
+        submission = participants.submit_task(folder.artifacts, prepared.artifacts)
         del prepared
-        crew = _hire(cast, folder, ray, processes)
-        with closing(crew), _open_ledger(folder, ledger) as books:
-            progress = books.get(PROGRESS, cast.task.name)
-            books.require(*cast.founding_calls(None if progress else submission))
+        with ExitStack() as stack:
+            executors = _choose_executors(participants, folder.artifacts, ray, processes)
+            for executor in executors:
+                stack.callback(executor.close)
+            opened = stack.enter_context(_open_ledger(folder, ledger))
+            progress = opened.get(PROGRESS, participants.task.name)
+            opened.require(*participants.founding_calls(None if progress else submission))
             if progress and progress.status == "paused":
-                books.require(cast.governors[0].sign(ResumeTask(cast.task.name)))
-            seconds = _play(books, cast, crew, on_round)
-        with EmbeddedLedger(folder.ledger) as books:
-            sizes = {name: len(part.records) for name, part in cast.parts.items()}
-            summary = summarise(books, sizes, seconds)
+                opened.require(participants.governors[0].sign(ResumeTask(participants.task.name)))
+            seconds = _play(opened, participants, executors, on_round)
+        with EmbeddedLedger(folder.ledger) as opened:
+            sizes = {name: len(setup.records) for name, setup in participants.miners.items()}
+            summary = summarise(opened, sizes, seconds)
             write_file(folder.summary, msgspec.json.format(msgspec.json.encode(summary)))
-            write_file(folder.report, render_report(books, sizes).encode(), sync=False)
-            if paused := explain_pause(books, books.need(PROGRESS, cast.task.name)):
+            write_file(folder.report, render_report(opened, sizes).encode(), sync=False)
+            if paused := explain_pause(opened, opened.need(PROGRESS, participants.task.name)):
                 log.warning("The task is paused, and has not finished.")
     return Run(folder.path, summary, paused or None)
 
 
-def _hire(cast: Participants, folder: RunFolder, ray: str | None, processes: bool) -> Crew:
-    parts = list(cast.parts.values())
-    if ray is None:
-        return (ProcessCrew if processes else LocalCrew)(
-            parts, cast.make_aggregator, folder.artifacts
-        )
-    from pocl.experiments.ray_crew import RayCrew
+def _choose_executors(
+    participants: Participants, artifacts: Artifacts, ray: str | None, processes: bool
+) -> list[Executor]:
+    """The last one is this process, with the aggregator and the miners that stay."""
+    miners, cores = list(participants.miners.values()), count_cores()
+    others: list[Executor] = []
+    if ray:
+        from pocl.experiments.on_ray import RayActors
 
-    return RayCrew(ray, parts, cast.make_aggregator, folder.artifacts)
+        others.append(RayActors(ray, miners, artifacts))
+        miners = []
+    elif (
+        processes
+        and len(miners) * participants.task.rounds >= LONG_RUN
+        and backend.load().is_on_cpu()
+    ):
+        # A new process would not know the behaviours that the calling program has registered.
+        honest = [setup for setup in miners if setup.behaviour is Miner]
+        count = min(MOST_PROCESSES, cores, len(honest))
+        groups = [honest[at::count] for at in range(1, count)]
+        others += (Process(group, artifacts, cores // count) for group in groups)
+        moved = {setup.entry.name for group in groups for setup in group}
+        miners = [setup for setup in miners if setup.entry.name not in moved]
+    here = Threads(miners, artifacts, cores)
+    here.aggregator = participants.make_aggregator(artifacts, here.cache)
+    return [*others, here]
 
 
 @contextmanager
@@ -132,7 +159,10 @@ def _open_ledger(folder: RunFolder, kind: LedgerKind) -> Iterator[Ledger]:
 
 
 def _play(
-    ledger: Ledger, cast: Participants, crew: Crew, on_round: Callable[[Round], None] | None
+    ledger: Ledger,
+    participants: Participants,
+    executors: list[Executor],
+    on_round: Callable[[Round], None] | None,
 ) -> dict[int, float]:
     """Play rounds until the task ends. Answer with the wall time of each that it opened."""
     watcher = RoundWatcher(ledger)
@@ -142,11 +172,11 @@ def _play(
         began = None
         if view is None or not view.head.open:
             began = time.perf_counter()
-            ledger.send(cast.transfer_calls(view.head.block + 1 if view else 1))
-            _, outcome = start_round(ledger, cast.governors[0])
+            ledger.send(participants.transfer_calls(view.head.block + 1 if view else 1))
+            _, outcome = start_round(ledger, participants.governors[0])
             if not outcome.accepted:
                 raise CallRefused(outcome)
-        view = _finish_round(ledger, watcher, cast, crew)
+        view = _finish_round(ledger, watcher, participants, executors)
         if began is not None:
             seconds[view.round.block] = round(time.perf_counter() - began, 4)
         if on_round:
@@ -155,15 +185,18 @@ def _play(
 
 
 def _finish_round(
-    ledger: Ledger, watcher: RoundWatcher, cast: Participants, crew: Crew
+    ledger: Ledger, watcher: RoundWatcher, participants: Participants, executors: list[Executor]
 ) -> RoundView:
     sent: set[str] = set()
+    miners = list(participants.miners)
     while (view := watcher.look()) and view.head.open:
-        calls = [call for call in crew.answer(view) if call_id(call) not in sent]
+        calls = [
+            call for call in collect_answers(executors, view, miners) if call_id(call) not in sent
+        ]
         sent.update(map(call_id, calls))
         if not calls:
             time.sleep(seconds_to_deadline(view) or 0)
-            calls = overdue_calls(view, cast.governors[0])
+            calls = overdue_calls(view, participants.governors[0])
         for outcome in ledger.send(calls):
             if not outcome.accepted:
                 log.info("%s by %s was refused: %s", outcome.kind, outcome.sender, outcome.note)

@@ -15,7 +15,7 @@ from pocl.auditing.findings import Findings
 from pocl.auditing.isolation import IsolationCheck
 from pocl_admin.clock import start_round
 from pocl_chaincode import calls as c
-from pocl_chaincode.contracts import process_batch
+from pocl_chaincode.batches import process_batch
 from pocl_chaincode.encoding import BILLION, MONEY, digest
 from pocl_chaincode.receipts import find_artifacts
 from pocl_chaincode.records import Admit, Issue, Phase, Remove, Role, Rule

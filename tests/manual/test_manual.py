@@ -75,7 +75,7 @@ def test_every_command_option_and_link_that_a_page_names_exists(page):
     lines = "".join(text.split("```")[1::2]).splitlines()
     for line in (*re.findall(r"`(pocl [^`]+)`", text), *filter(re.compile("pocl .*").match, lines)):
         command, words = main, shlex.split(re.sub(r"[][]", "", line), comments=True)[1:]
-        while isinstance(command, click.Group) and words and re.fullmatch("[a-z]+", words[0]):
+        while isinstance(command, click.Group) and words and re.fullmatch("[a-z][a-z-]*", words[0]):
             command = command.get_command(None, words.pop(0))
             assert command, line
         known = {"--help", *(option for param in command.params for option in param.opts)}

@@ -109,7 +109,8 @@ def test_ctrl_c_leaves_no_process_behind(tmp_path):
         assert {"peer", "orderer"} <= {child.name() for child in children}
         process.send_signal(signal.SIGINT)
         process.communicate()
-    assert not [child for child in children if child.is_running()]
+    # A process that ends with its parent is listed until the system has collected it.
+    assert not psutil.wait_procs(children, timeout=10)[1]
 
 
 def test_a_silent_miner_is_left_out_after_the_deadline(tmp_path):

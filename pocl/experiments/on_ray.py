@@ -1,4 +1,4 @@
-"""A run's miners, spread over a Ray cluster. The ledger, artifacts and aggregator stay here.
+"""A run's miners on a Ray cluster. The ledger, the artifacts and the aggregator stay here.
 
 The nodes share no files: artifacts travel through Ray's object store.
 """
@@ -6,10 +6,12 @@ The nodes share no files: artifacts travel through Ray's object store.
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import IO, Any
 
-from pocl.experiments.crew import LocalCrew, MakeAggregator, find_owed, in_order
-from pocl.experiments.participants import Part
+from pocl.experiments.executors import Jobs, Threads
+from pocl.experiments.participants import MinerSetup
 from pocl_chaincode.records import Phase
 from pocl_learning.errors import BadInput
 from pocl_ledger.artifacts import Artifacts, checked
@@ -24,12 +26,10 @@ except ModuleNotFoundError:
     raise BadInput('--ray needs Ray: install it with `pip install ".[ray]"`') from None
 
 
-class RayCrew:
+class RayActors:
     """One actor for each free CPU, each with a fixed set of miners and their data."""
 
-    def __init__(
-        self, address: str, parts: Sequence[Part], aggregator: MakeAggregator, artifacts: Artifacts
-    ) -> None:
+    def __init__(self, address: str, miners: Sequence[MinerSetup], artifacts: Artifacts) -> None:
         self._connected = not ray.is_initialized()
         try:
             if self._connected:
@@ -37,66 +37,57 @@ class RayCrew:
         except (ConnectionError, ValueError) as error:
             raise Unavailable(f"cannot reach Ray at {address}: {error}") from None
         free = ray.available_resources()
-        count = max(1, min(len(parts), int(free.get("CPU", 0))))
+        count = max(1, min(len(miners), int(free.get("CPU", 0))))
         gpus = int(free.get("GPU", 0))
         # Ray shares a card out in fractions, and none may straddle two cards.
         share = int(100 / -(-count // gpus)) / 100 if gpus else 0
-        actor = ray.remote(num_cpus=1, num_gpus=share, scheduling_strategy="SPREAD")(_Workplace)
-        self._workplaces = [
-            ({part.entry.name for part in parts[n::count]}, actor.remote(parts[n::count]))
+        actor = ray.remote(num_cpus=1, num_gpus=share, scheduling_strategy="SPREAD")(_Actor)
+        self._actors = [
+            (actor.remote(miners[n::count]), {setup.entry.name for setup in miners[n::count]})
             for n in range(count)
         ]
         self._artifacts = artifacts
-        self._local = LocalCrew((), aggregator, artifacts)
-        self._parts = parts
-        self._sent: dict[str, Any] = {}
+        self._offered: dict[str, Any] = {}
+        self._collector = ThreadPoolExecutor(1)
 
-    def answer(self, view: RoundView) -> list[bytes]:
-        owed = find_owed(view).keys()
-        self._sent = dict(self._share(view))
-        jobs = [
-            actor.answer.remote(view, self._sent)
-            for names, actor in self._workplaces
-            if names & owed
-        ]
-        calls = self._local.answer(view)
-        try:
-            results = ray.get(jobs)
-        except ray.exceptions.RayError as error:
-            raise Unavailable(f"a Ray worker failed; go on with --resume: {error}") from None
-        for answers, made in results:
-            calls += answers
-            for artifact in made:
-                self._artifacts.put(artifact)
-        return in_order(calls, self._parts)
+    def submit(self, view: RoundView) -> Jobs:
+        self._offered = dict(self._offer(view))
+        awaited = (actor for actor, names in self._actors if names & view.awaited.keys())
+        calls = (actor.answer.remote(view, self._offered) for actor in awaited)
+        return [self._collector.submit(self._collect, call) for call in calls]
 
     def close(self) -> None:
-        self._local.close()
-        for _, actor in self._workplaces:
+        self._collector.shutdown(wait=False, cancel_futures=True)
+        for actor, _ in self._actors:
             ray.kill(actor)
         if self._connected:
             ray.shutdown()
 
-    def _share(self, view: RoundView) -> Iterator[tuple[str, Any]]:
+    def _offer(self, view: RoundView) -> Iterator[tuple[str, Any]]:
         for digest in set(filter(None, _wanted(view))):
-            try:
-                yield digest, self._sent.get(digest) or ray.put(self._artifacts.get(digest))
-            except BadArtifact:
-                continue
+            with suppress(BadArtifact):
+                yield digest, self._offered.get(digest) or ray.put(self._artifacts.get(digest))
+
+    def _collect(self, call: Any) -> list[bytes]:
+        try:
+            answers, made = ray.get(call)
+        except ray.exceptions.RayError as error:
+            raise Unavailable(f"a Ray worker failed; go on with --resume: {error}") from None
+        for artifact in made:
+            self._artifacts.put(artifact)
+        return list(answers)
 
 
-class _Workplace:
-    """Runs in an actor."""
-
-    def __init__(self, parts: Sequence[Part]) -> None:
+class _Actor:
+    def __init__(self, miners: Sequence[MinerSetup]) -> None:
         self._store = _ObjectStore()
-        self._crew = LocalCrew(parts, None, self._store, threads=1)
+        self._miners = Threads(miners, self._store, 1)
 
     def answer(
         self, view: RoundView, offered: Mapping[str, Any]
     ) -> tuple[list[bytes], list[bytes]]:
         self._store.offered, self._store.made = offered, []
-        return self._crew.answer(view), self._store.made
+        return self._miners.answer(view), self._store.made
 
 
 class _ObjectStore(Artifacts):
@@ -122,5 +113,4 @@ def _wanted(view: RoundView) -> Iterator[str | None]:
         yield contest.base.weights if contest.base else None
         if contest.phase in (Phase.PREDICT, Phase.VOTE):
             for proposal in contest.proposals.values():
-                yield from (proposal.records, proposal.predictions)
-                yield proposal.weights if view.task.judging == "models" else None
+                yield from (proposal.records or proposal.weights, proposal.predictions)
