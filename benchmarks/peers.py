@@ -41,8 +41,8 @@ LOOPBACK_ONLY = [
     'ip link set lo up; exec "$@"',
     "-",
 ]
-DIRECT_GFLOP, WINOGRAD_GFLOP = 0.23, 0.06
-"""The matrix products of training `cifar-cnn` on one image: as Keras does it, and as pocl does."""
+TRAINING_GFLOP = 0.23
+"""The matrix products of training `cifar-cnn` on one image."""
 
 
 @dataclass
@@ -169,9 +169,8 @@ def cifar(bench: Bench) -> None:
     peak = 2 * 4096**3 / min(seconds) / 1e9
     print(f"  training {training:.2f} s, judging and the rest {ours.round - training:.2f} s")
     print(f"  training alone is {peer.round / training:.2f}× as fast as the peer's round")
-    for name, gflop in (("Winograd's", WINOGRAD_GFLOP), ("direct", DIRECT_GFLOP)):
-        rate = 10 * 512 * gflop / training
-        print(f"  as {name} products: {rate:.0f} GFLOP/s, {rate / peak:.0%} of BLAS's {peak:.0f}")
+    rate = 10 * 512 * TRAINING_GFLOP / training
+    print(f"  its products: {rate:.0f} GFLOP/s, {rate / peak:.0%} of BLAS's {peak:.0f}")
 
 
 def scenario(bench: Bench) -> None:

@@ -195,7 +195,7 @@ def test_every_record_counts_once_in_an_epoch():
 
 
 @pytest.mark.parametrize("name", ["cnn", "cifar-cnn"])
-def test_the_faster_convolution_pooling_and_batch_norm_match_keras(name):
+def test_the_faster_pooling_and_batch_norm_match_keras(name):
     schema = pixels((16, 15, 3))
     blueprint, start = draft(name, schema, 0)
     if name == "cifar-cnn":
