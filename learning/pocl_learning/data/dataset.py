@@ -60,6 +60,5 @@ def draw_test(where: object, count: int, seed: int, unit: str = "records") -> Ar
     """A mask of the test part. It is not stratified, so that no label steers it."""
     if count < 2:
         raise BadInput(f"{where}: too few {unit} ({count}) to both train and test on; add more")
-    return np.random.default_rng([0, seed]).permutation(count) < max(
-        1, round(count * TEST_FRACTION)
-    )
+    tested = max(1, round(count * TEST_FRACTION))
+    return np.random.default_rng([0, seed]).permutation(count) < tested

@@ -187,8 +187,13 @@ def _check_workbook(path: Path) -> None:
                 rows = max(rows, int(cell[2]))
                 if (len(cell[1]), cell[1]) > (len(last), last):
                     last = cell[1]
-            cells += rows * sum((letter - 64) * 26**at for at, letter in enumerate(last[::-1]))
+            cells += rows * _column_number(last)
             check_limit(path, cells, MAX_CELLS, "cells", "clear the cells outside the table")
+
+
+def _column_number(letters: bytes) -> int:
+    """A is 1, Z is 26 and AA is 27."""
+    return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
 def _cell_text(cell: object) -> str:

@@ -164,11 +164,11 @@ def _decode_to_fit(path: Path, files: Files, reading: Reading) -> Array:
         with reading_as(f"{path}, {name}", "an image"):
             image = _open(path, name, content)
             forms[_form_of(image)] += 1
-            if (
-                not at
-                and len(files) * math.prod(shape := _fit(forms, reading)) <= MAX_UNPACKED_BYTES
-            ):
-                x = _make_room(path, files, shape)
+            if at == 0:
+                shape = _fit(forms, reading)
+                # If it is too large, later images may yet lead to a smaller shape.
+                if len(files) * math.prod(shape) <= MAX_UNPACKED_BYTES:
+                    x = _make_room(path, files, shape)
             if x is not None and len(forms) == 1:
                 x[at] = _pixels(image, x.shape[1:])
     return x if x is not None and len(forms) == 1 else _decode(path, files, _fit(forms, reading))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pocl_learning.data.records import Array
+from pocl_learning.data.turbofan_windows import Windows
 from pocl_learning.errors import BadInput
 
 
@@ -22,18 +23,6 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     categories: tuple[str, ...] = ()
     fill: float = 0.0
-
-
-class Windows(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """How an engine's run is cut into records. The schema's shape is (rows, sensors)."""
-
-    sensors: tuple[str, ...]
-    every: int
-    """One row in this many is kept."""
-    stride: int = 1
-    """A window starts at one kept row in this many."""
-    life_cap: float = 125.0
-    """Remaining life above this many cycles counts as this many."""
 
 
 class Schema(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -59,6 +48,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     label: str | None = None
     """The name of a table's label column."""
     windows: Windows | None = None
+    """None unless the data is turbofan runs."""
 
     def __post_init__(self) -> None:
         if not self.shape or min(self.shape) < 1:
@@ -73,11 +63,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             raise BadInput("a scale must be above 0")
         if self.columns and (self.shape, self.dtype) != ((len(self.columns),), "float32"):
             raise BadInput("a table's record is one float32 for each column")
-        if self.windows and (
-            self.shape[1:] != (len(self.windows.sensors),)
-            or min(self.windows.every, self.windows.stride) < 1
-        ):
-            raise BadInput("a window's shape is (rows, sensors), and its steps are at least 1")
+        if self.windows:
+            self.windows.check(self.shape)
 
     def admits(self, x: Array) -> NDArray[np.bool_]:
         """For each record of an untrusted array, whether the task's models must cope with it."""

@@ -9,9 +9,8 @@ from pocl_learning.data.names import choices, distinct, fold, keys_of, positions
 from pocl_learning.data.reading import Scalar
 from pocl_learning.data.records import Array, Records
 from pocl_learning.data.schema import Schema
+from pocl_learning.data.turbofan_windows import ENGINE_COLUMN
 from pocl_learning.errors import BadInput
-
-ENGINE_COLUMN = "unit"
 
 
 class Segment(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -1,8 +1,9 @@
-"""The one door to data: a task's source, a miner's own file, and inputs to predict."""
+"""Reading data in any format: a task's source, a miner's own file, and inputs to predict."""
 
 import re
 from pathlib import Path
 
+from pocl_learning.data import turbofan
 from pocl_learning.data.arrays import ArrayFormat
 from pocl_learning.data.artifact import dump_records, load_records
 from pocl_learning.data.built_in import BUILT_IN, load_built_in
@@ -31,8 +32,6 @@ __all__ = [
 
 _DEFAULTS = Reading()
 _TABLE = re.compile(r".*\.(csv|tsv|tab|txt|parquet|pq|xlsx|xlsm)", re.IGNORECASE)
-_CMAPSS = re.compile(r".*FD\d{3}.*\.txt", re.IGNORECASE)
-_N_CMAPSS = re.compile(r".*\.(h5|hdf5)", re.IGNORECASE)
 _IMAGES = re.compile(
     r".*\.(tar|tgz|tar\.(gz|bz2|xz)|zip|jpe?g|png|bmp|gif|tiff?|webp|p[pg]m)", re.IGNORECASE
 )
@@ -67,7 +66,7 @@ def load_inputs(path: Path, schema: Schema, reading: Reading = _DEFAULTS) -> Arr
 
 
 def is_table(path: Path) -> bool:
-    return bool(_TABLE.fullmatch(path.name)) and not _CMAPSS.fullmatch(path.name)
+    return bool(_TABLE.fullmatch(path.name)) and not turbofan.holds_runs(path, [path.name], None)
 
 
 def _format_of(path: Path, schema: Schema | None = None) -> Format:
@@ -77,10 +76,7 @@ def _format_of(path: Path, schema: Schema | None = None) -> Format:
             raise BadInput(f"{path}: there is no such file or folder; check the path")
         check_limit(path, path.stat().st_size, MAX_FILE_BYTES, "bytes")
         names = [file.name for file in path.iterdir()] if path.is_dir() else [path.name]
-    engine_text = schema is not None and schema.windows and path.suffix.lower() == ".txt"
-    if engine_text or _N_CMAPSS.fullmatch(path.name) or any(map(_CMAPSS.fullmatch, names)):
-        from pocl_learning.data import turbofan
-
+    if turbofan.holds_runs(path, names, schema):
         return turbofan
     if any(map(IMAGES_FILE.fullmatch, names)):
         return ArrayFormat(read_idx)

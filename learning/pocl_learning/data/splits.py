@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from pocl_learning.data.records import Array, Records
+from pocl_learning.data.turbofan_windows import group_by_engine, windows_of
 from pocl_learning.errors import BadInput
 
 TARGET_BANDS = 10
@@ -19,9 +20,7 @@ def hold_out(records: Records, validation: float, seed: int) -> tuple[Records, R
     rng = np.random.default_rng([1, seed])
     order = rng.permutation(len(records))
     if records.engines is not None:
-        # Overlapping windows would flatter a model, so at most one engine lands in both parts.
-        engines, engine_of = np.unique(records.engines, return_inverse=True)
-        order = order[np.argsort(rng.permutation(len(engines))[engine_of[order]], kind="stable")]
+        order = group_by_engine(order, records.engines, rng)
     count = _validation_count(len(records), validation)
     return records.take(np.sort(order[count:])), records.take(np.sort(order[:count]))
 
@@ -54,7 +53,9 @@ def deal(
     if train.engines is not None:
         if split != "iid":
             raise BadInput("turbofan data is dealt by whole engines; set `split: iid`")
-        hands = _deal_engines(train.engines, weights, wanted, rng)
+        fleet = rng.permutation(np.unique(train.engines))
+        fleets = _cut(fleet, _apportion(len(fleet), weights, "engines"))
+        hands = windows_of(train.engines, dict(zip(weights, fleets, strict=True)), wanted, rng)
     else:
         counts = wanted or _apportion(len(train), weights, "records")
         if split == "iid":
@@ -75,6 +76,8 @@ def _validation_count(count: int, validation: float) -> int:
 def _records_needed(
     weights: dict[str, float], samples: int, validation: float, available: int
 ) -> list[int]:
+    """For each miner, the fewest records that leave share × samples after validation."""
+
     def trained_on(count: int) -> int:
         return count - _validation_count(count, validation)
 
@@ -127,20 +130,3 @@ def _deal_skewed(
         hands.append(left[order[:count]])
         left = left[order[count:]]
     return hands
-
-
-def _deal_engines(
-    engines: Array, weights: dict[str, float], wanted: list[int] | None, rng: np.random.Generator
-) -> list[Array]:
-    fleet = rng.permutation(np.unique(engines))
-    fleets = _cut(fleet, _apportion(len(fleet), weights, "engines"))
-    hands = [np.flatnonzero(np.isin(engines, own)) for own in fleets]
-    if wanted is None:
-        return hands
-    for name, hand, count in zip(weights, hands, wanted, strict=True):
-        if len(hand) < count:
-            raise BadInput(
-                f"{name} needs {count:,} windows with those for validation, but its engines give"
-                f" {len(hand):,}; lower `samples` or `stride`"
-            )
-    return [rng.permutation(hand)[:count] for hand, count in zip(hands, wanted, strict=True)]

@@ -1,21 +1,28 @@
 """Remaining useful life of turbofan engines: runs to failure, cut into windows."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pocl_learning.data.dataset import Dataset, Inputs, draw_test
-from pocl_learning.data.engine_runs import Run, read_fleet
 from pocl_learning.data.limits import MAX_UNPACKED_BYTES, check_limit
 from pocl_learning.data.reading import Reading
 from pocl_learning.data.records import Array, Records
 from pocl_learning.data.scaling import fit_scaling
-from pocl_learning.data.schema import Schema, Windows
+from pocl_learning.data.schema import Schema
+from pocl_learning.data.turbofan_files import Run, is_hdf5, read_fleet
+from pocl_learning.data.turbofan_windows import ENGINE_COLUMN, LIFE_CAP, Windows
 from pocl_learning.errors import BadInput
 
-LIFE_CAP = 125.0
-"""Wear does not show in a young engine, so the field counts any longer life as this many cycles."""
+_CMAPSS = re.compile(r".*FD\d{3}.*\.txt", re.IGNORECASE)
+
+
+def holds_runs(path: Path, names: Sequence[str], schema: Schema | None) -> bool:
+    """Whether a path is turbofan data. `names` are a folder's files, or the file's own name."""
+    expected = schema is not None and schema.windows is not None
+    return is_hdf5(path) or (expected and _is_text(path)) or any(map(_CMAPSS.fullmatch, names))
 
 
 def source(path: Path, reading: Reading, seed: int) -> Dataset:
@@ -58,7 +65,7 @@ def inputs(path: Path, schema: Schema, reading: Reading) -> Inputs:
     x = np.empty((len(runs), *schema.shape), np.float32)
     for at, run in enumerate(runs):
         x[at] = _cut(run, np.array([len(run.readings) - 1]), schema.shape[0])[0]
-    return Inputs(x, "unit", [run.unit for run in runs])
+    return Inputs(x, ENGINE_COLUMN, [run.unit for run in runs])
 
 
 def _is_text(path: Path) -> bool:
@@ -94,10 +101,11 @@ def _records(path: Path, runs: Sequence[Run], schema: Schema, last_only: bool = 
     y, engines = np.empty(count, np.float32), np.empty(count, np.int32)
     start = 0
     for run, own_ends in zip(runs, ends, strict=True):
-        rows = slice(start, start := start + len(own_ends))
+        rows = slice(start, start + len(own_ends))
         x[rows] = _cut(run, own_ends, length)
         y[rows] = np.minimum(_life(path, run)[own_ends], windows.life_cap)
         engines[rows] = run.unit
+        start = rows.stop
     return Records(x, y, engines)
 
 

@@ -43,11 +43,15 @@ class Fleet(NamedTuple):
     """Whether a row is a second of flight, and not a whole flight."""
 
 
+def is_hdf5(path: Path) -> bool:
+    return path.suffix.lower() in (".h5", ".hdf5")
+
+
 def read_fleet(
     path: Path, sensors: tuple[str, ...] | None, every: int | None, *, with_test: bool
 ) -> Fleet:
     """Read the given sensors, or the layout's usual ones, from one row in `every`."""
-    if path.suffix.lower() in (".h5", ".hdf5"):
+    if is_hdf5(path):
         with reading_as(path, "N-CMAPSS HDF5"):
             return _n_cmapss(path, sensors, every or 10, with_test)
     with reading_as(path, "C-MAPSS text"):
