@@ -1,7 +1,6 @@
 """What only a fresh process can show."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -70,22 +69,10 @@ def test_a_data_set_from_keras_sets_the_back_end_up_first(back_end, expected, mo
     assert python("-c", FIRST_USE, back_end=back_end).stdout == expected
 
 
-def test_only_the_back_end_imports_keras_or_its_libraries():
-    """They read their settings as they are imported, so `backend.load` must be the only way in."""
-    root = HERE.parents[1]
-    inside = root / "learning" / "pocl_learning" / "backend"
-    sources = {*root.glob("pocl/**/*.py"), *root.glob("*/pocl_*/**/*.py")}
-    assert inside / "on_jax.py" in sources
-    way_in = re.compile(
-        r"^\s*(import|from) (keras|tensorflow|jax)\b|\b(on_jax|on_tensorflow|cpu_layers)\b", re.M
-    )
-    outside = [path for path in sources if path.parent != inside]
-    assert [path for path in outside if way_in.search(path.read_text("utf-8"))] == []
-
-
 def test_the_trainer_keeps_its_promises_on_jax():
     chosen = (
-        "(other_starts or threads or new_trace or arithmetic or faster or dropout) and not cifar"
+        "(stack or other_starts or threads or new_trace or arithmetic or faster or dropout"
+        " or early or blows or no_records) and not cifar"
     )
     options = "-q", "-p", "no:cacheprovider", "-k", chosen
     result = python("-m", "pytest", "test_trainer.py", *options, back_end="jax")

@@ -50,11 +50,12 @@ def test_a_model_that_cannot_serve_is_refused(name, schema, reason):
     ("data", "reason"),
     [
         (b'{"version": 2, "new": 1}', "upgrade pocl"),
+        (b'{"version": 1, "framework": "other"}', "is for other; upgrade pocl"),
         (b"\xff", "cannot be used"),
         (b'{"version": 1, "architecture": {"a": ' + b"[" * 100_000, "cannot be used"),
         (b" " * (17 << 20), "over 16 MiB"),
     ],
-    ids=["newer", "not json", "deep", "large"],
+    ids=["newer", "foreign", "not json", "deep", "large"],
 )
 def test_unreadable_blueprints_are_refused(data, reason):
     with pytest.raises(BadInput, match=reason):

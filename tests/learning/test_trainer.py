@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from learning_cases import numbers, pixels, same, sample, table, train_once
 
-from pocl_learning import backend, scores
+from pocl_learning import backend
 from pocl_learning.data.records import Records
 from pocl_learning.errors import BadInput
-from pocl_learning.keras import architecture, trainer
+from pocl_learning.keras import architecture, backends
+from pocl_learning.keras.model import Model
 from pocl_learning.models import draft, make_trainer
 from pocl_learning.training import Training
 
@@ -41,9 +42,14 @@ def test_a_result_does_not_depend_on_the_other_starts():
         assert result.validation_loss == alone.validation_loss
 
 
-def test_a_stack_that_could_mix_up_the_last_bits_is_refused(monkeypatch):
+def test_a_stack_in_float32_is_refused():
     with pytest.raises(BadInput, match="set precision to bfloat16"):
         Training(stack=2)
+
+
+def test_a_stack_on_a_device_that_rounds_its_places_differently_is_refused(monkeypatch):
+    if backend.load().name != "jax":
+        pytest.skip("only JAX stacks")
 
     def compile_uneven_epoch(*_):
         def epoch(state, *_):
@@ -53,8 +59,7 @@ def test_a_stack_that_could_mix_up_the_last_bits_is_refused(monkeypatch):
 
         return epoch
 
-    monkeypatch.setattr(backend.load(), "stacks", lambda _: True)
-    monkeypatch.setattr(backend.load(), "compile_epoch", compile_uneven_epoch)
+    monkeypatch.setattr(backends.compiler(), "compile_epoch", compile_uneven_epoch)
     blueprint, start = draft("mlp", SCHEMA, 0)
     with pytest.raises(BadInput, match="its place in the stack"):
         train_once(make_trainer(blueprint, Training(stack=2, precision="bfloat16")), start, RECORDS)
@@ -79,7 +84,7 @@ def test_dropout_follows_the_seed():
 def test_other_record_counts_need_no_new_trace(monkeypatch):
     shared, start = stacked()
     shared.train([start], RECORDS, HELD_OUT, 0)
-    monkeypatch.setattr(trainer.Model, "call", None)
+    monkeypatch.setattr(Model, "call", None)
     for count in 1, 32, 33:
         (result,) = shared.train([start], RECORDS.take(range(count)), NONE, 0)
         assert not same(result.weights, start)
@@ -111,8 +116,7 @@ def test_early_stopping_keeps_the_best_epoch():
         stopped.weights,
         train_once(task(learning_rate=0.1, stack=3, precision="bfloat16")[0], start, RECORDS),
     )
-    predictions = patient.predict(stopped.weights, contrary.x)
-    assert stopped.validation_loss == scores.loss(SCHEMA, predictions, contrary.y)
+    assert stopped.validation_loss == patient.score(stopped.weights, contrary)
 
 
 def test_training_that_blows_up_returns_the_start():

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pocl_learning import backend
 from pocl_learning.errors import BadInput
-from pocl_learning.keras import allowed
+from pocl_learning.keras import allowed, backends
 from pocl_learning.weights.tensors import Role, make_key
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ def outline(architecture: dict[str, Any]) -> Any:
 
     if "Normalization" in class_names(architecture):
         # This layer alone computes with its variables while it is being built.
-        _apart(lambda: backend.load().without_allocating(rehearse))
+        _apart(lambda: backends.compiler().without_allocating(rehearse))
     return _apart(build)
 
 

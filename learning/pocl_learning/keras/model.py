@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from pocl_learning import backend
-from pocl_learning.backend import Tensor
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
-from pocl_learning.keras import architecture
+from pocl_learning.keras import architecture, backends
+from pocl_learning.keras.backends.interface import Tensor
 from pocl_learning.keras.blueprint import KerasBlueprint
+from pocl_learning.weights.tensors import role_of
 
 _TINY = 1e-30
 """Keeps the logarithm of a probability of 0, and its gradient, finite."""
@@ -29,17 +30,22 @@ def one_hot_shape(schema: Schema) -> tuple[int, ...]:
 
 
 class Model:
-    """Calls leave traces in Keras's layers, so only one thread at a time may make them."""
+    """An architecture, fitted to the task's records and labels. It holds no weights.
+
+    Calls leave traces in Keras's layers, so only one thread at a time may make them.
+    """
 
     def __init__(self, blueprint: KerasBlueprint, precision: str = "float32") -> None:
         self._keras = backend.keras()
         self._ops = self._keras.ops
-        self._blueprint, self._schema = blueprint, blueprint.schema
+        self.blueprint, self._schema = blueprint, blueprint.schema
         self.core = architecture.outline(blueprint.architecture)
         self.variables = architecture.keyed_variables(self.core)
+        self.trained = [at for at, key in enumerate(self.variables) if role_of(key) == "trained"]
         weights = {id(variable) for variable in self.core.weights}
         self.seeds = list({id(v): v for v in self.core.variables if id(v) not in weights}.values())
         """The states of the layers that draw random numbers."""
+        self.stateful = [*self.variables.values(), *self.seeds]
         self._shape, self._one_hot = self._fit_inputs()
         self._width = self._fit_outputs()
         if precision == "bfloat16":
@@ -47,19 +53,18 @@ class Model:
         parts = list(architecture.operations(self.core))
         self.convolves = any("Conv" in type(part).__name__ for part in parts)
         for part in parts:
-            backend.load().tune(part)
+            backends.compiler().tune(part)
 
     def call(
         self, values: Sequence[Tensor], x: Tensor, training: bool
     ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-        """From the values of `variables` then `seeds`: outputs, their new values, and penalties."""
-        variables = [*self.variables.values(), *self.seeds]
-        mapping = list(zip(variables, values, strict=True))
+        """From the values of `stateful`: the outputs, the new values, and the penalties."""
+        mapping = list(zip(self.stateful, values, strict=True))
         with self._keras.StatelessScope(mapping, training, initialize_variables=False) as scope:
             architecture.refresh(self.core)
             outputs = self.outputs(self.core, x, training=training)
             penalties = self.core.losses if training else []
-        return outputs, [scope.get_current_value(variable) for variable in variables], penalties
+        return outputs, list(map(scope.get_current_value, self.stateful)), penalties
 
     def outputs(self, core: Any, x: Tensor, **mode: bool) -> Tensor:
         """What the architecture makes of raw records: float32, one row for each."""
@@ -74,7 +79,7 @@ class Model:
         ops, schema = self._ops, self._schema
         if schema.classes:
             return ops.softmax(self._logits(outputs))
-        if self._blueprint.outputs == "scaled":
+        if self.blueprint.outputs == "scaled":
             outputs = ops.add(ops.multiply(outputs, schema.target_scale), schema.target_offset)
         return ops.squeeze(outputs, 1)
 
@@ -90,7 +95,7 @@ class Model:
         dtype = self.core.inputs[0].dtype
         if schema.columns:
             x = ops.where(ops.isnan(x), _floats([column.fill for column in schema.columns]), x)
-        if not self._blueprint.raw_inputs:
+        if not self.blueprint.raw_inputs:
             x = ops.cast(x, "float32")
             if any(schema.offset):
                 x = ops.subtract(x, _floats(schema.offset))
@@ -109,10 +114,10 @@ class Model:
 
     def _logits(self, outputs: Tensor) -> Tensor:
         ops = self._ops
-        lone = self._width < len(self._schema.classes)
-        if self._blueprint.outputs == "logits":
-            return ops.multiply(outputs, _floats([0, 1])) if lone else outputs
-        if lone:
+        one_unit = self._width < len(self._schema.classes)
+        if self.blueprint.outputs == "logits":
+            return ops.multiply(outputs, _floats([0, 1])) if one_unit else outputs
+        if one_unit:
             outputs = ops.concatenate([ops.subtract(1.0, outputs), outputs], axis=1)
         return ops.log(ops.maximum(outputs, _TINY))
 
@@ -139,7 +144,9 @@ class Model:
     def _fit_outputs(self) -> int:
         shape, classes = tuple(self.core.outputs[0].shape[1:]), len(self._schema.classes)
         width = math.prod(shape)
-        if width != max(shape, default=1) or width not in (classes or 1, 1 if classes == 2 else -1):
+        is_vector = width == max(shape, default=1)
+        widths = (1, 2) if classes == 2 else (classes or 1,)
+        if not is_vector or width not in widths:
             wanted = f"{classes} classes" if classes else "one number to predict"
             raise BadInput(
                 f"the model puts out the shape {shape}, but the data has {wanted}; end the model "

@@ -6,12 +6,12 @@ Keras's own keep their state in variables on TensorFlow, which threads could not
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pocl_learning.backend import Tensor
+from pocl_learning.keras.backends.interface import Tensor
 
 EPSILON = 1e-7
 
 Rule = Callable[..., tuple[Tensor, ...]]
-"""(slope, *moments) -> (what to subtract from the tensor, *moments)."""
+"""(gradient, *moments) -> (what to subtract from the tensor, *moments)."""
 
 
 class Optimizer(NamedTuple):
@@ -22,21 +22,21 @@ class Optimizer(NamedTuple):
 
 
 def _sgd(ops: Any, rate: float, count: Tensor) -> Rule:
-    return lambda slope: (slope * rate,)
+    return lambda gradient: (gradient * rate,)
 
 
 def _momentum(ops: Any, rate: float, count: Tensor) -> Rule:
-    def rule(slope: Tensor, velocity: Tensor) -> tuple[Tensor, ...]:
-        velocity = velocity * 0.9 + slope
+    def rule(gradient: Tensor, velocity: Tensor) -> tuple[Tensor, ...]:
+        velocity = velocity * 0.9 + gradient
         return velocity * rate, velocity
 
     return rule
 
 
 def _rmsprop(ops: Any, rate: float, count: Tensor) -> Rule:
-    def rule(slope: Tensor, second: Tensor) -> tuple[Tensor, ...]:
-        second = second * 0.9 + ops.square(slope) * 0.1
-        return slope * rate * ops.rsqrt(second + EPSILON), second
+    def rule(gradient: Tensor, second: Tensor) -> tuple[Tensor, ...]:
+        second = second * 0.9 + ops.square(gradient) * 0.1
+        return gradient * rate * ops.rsqrt(second + EPSILON), second
 
     return rule
 
@@ -47,9 +47,9 @@ def _adam(ops: Any, rate: float, count: Tensor) -> Rule:
     unit = 0.001**0.5
     size = rate * 0.1 / unit * ops.sqrt(1 - ops.power(0.999, count)) / (1 - ops.power(0.9, count))
 
-    def rule(slope: Tensor, first: Tensor, second: Tensor) -> tuple[Tensor, ...]:
-        first = first * 0.9 + slope
-        second = second * 0.999 + ops.square(slope)
+    def rule(gradient: Tensor, first: Tensor, second: Tensor) -> tuple[Tensor, ...]:
+        first = first * 0.9 + gradient
+        second = second * 0.999 + ops.square(gradient)
         return first / (ops.sqrt(second) + EPSILON / unit) * size, first, second
 
     return rule

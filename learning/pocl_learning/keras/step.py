@@ -1,13 +1,14 @@
 """One step of training, written once for both back ends."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from pocl_learning import backend
-from pocl_learning.backend import Tensor
+from pocl_learning.keras import backends
+from pocl_learning.keras.backends.interface import Tensor
 from pocl_learning.keras.model import Model
 from pocl_learning.keras.optimizers import OPTIMIZERS
 from pocl_learning.training import Training
-from pocl_learning.weights.tensors import role_of
 
 
 class State(NamedTuple):
@@ -18,8 +19,14 @@ class State(NamedTuple):
     steps: Tensor
 
 
-def trained_positions(model: Model) -> list[int]:
-    return [at for at, key in enumerate(model.variables) if role_of(key) == "trained"]
+def first_state(
+    model: Model, training: Training, values: list[Tensor], zeros: Callable[[Any], Tensor]
+) -> tuple[State, list[Tensor]]:
+    """The state of a fresh optimiser, and the anchors that `take_step` needs."""
+    trained = [values[at] for at in model.trained]
+    count = OPTIMIZERS[training.optimizer].moments
+    moments = [[zeros(value.shape)] * count for value in trained]
+    return State(values, moments, zeros(())), trained if training.proximal else []
 
 
 def take_step(
@@ -32,10 +39,9 @@ def take_step(
     """Descend on one batch. `anchors` are the trained tensors at the start, for FedProx."""
     ops = backend.keras().ops
     x, y, shares = batch
-    positions = trained_positions(model)
 
     def loss(trained: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        chosen = dict(zip(positions, trained, strict=True))
+        chosen = dict(zip(model.trained, trained, strict=True))
         values = [chosen.get(at, value) for at, value in enumerate(state.values)]
         outputs, values, penalties = model.call(values, x, training=True)
         total = ops.sum(model.losses(outputs, y) * shares)
@@ -43,16 +49,18 @@ def take_step(
             total += ops.sum(ops.cast(penalty, "float32"))
         return total, values
 
-    slopes, values = backend.load().gradient(loss, [state.values[at] for at in positions])
+    gradients, values = backends.compiler().gradient(
+        loss, [state.values[at] for at in model.trained]
+    )
     steps = state.steps + 1
     rule = OPTIMIZERS[training.optimizer].rule(ops, training.learning_rate, steps)
     variables = list(model.variables.values())
     moments = []
-    for index, (at, slope) in enumerate(zip(positions, slopes, strict=True)):
+    for index, (at, gradient) in enumerate(zip(model.trained, gradients, strict=True)):
         value = state.values[at]
         if training.proximal:
-            slope = slope + (value - anchors[index]) * training.proximal
-        change, *remembered = rule(slope, *state.moments[index])
+            gradient = gradient + (value - anchors[index]) * training.proximal
+        change, *remembered = rule(gradient, *state.moments[index])
         constraint = variables[at].constraint
         values[at] = constraint(value - change) if constraint else value - change
         moments.append(remembered)

@@ -1,23 +1,21 @@
-"""Training and predicting with one task's model."""
+"""The trainer of Keras models."""
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from pocl_learning import backend, scores
-from pocl_learning.backend import Epoch, Tensor, Tree
+from pocl_learning import scores
 from pocl_learning.data.records import Array, Records
 from pocl_learning.errors import BadInput
-from pocl_learning.keras import architecture
-from pocl_learning.keras.blueprint import KerasBlueprint
+from pocl_learning.keras import architecture, backends
+from pocl_learning.keras.backends.interface import Epoch, Forward, Step, Tensor, Tree
 from pocl_learning.keras.model import Model
-from pocl_learning.keras.optimizers import OPTIMIZERS
-from pocl_learning.keras.step import State, take_step, trained_positions
+from pocl_learning.keras.step import first_state, take_step
 from pocl_learning.trainer import Trained, Trainer
 from pocl_learning.training import Training
 from pocl_learning.weights.clipping import update_norms
@@ -28,155 +26,94 @@ _CACHED_VALUES = 1 << 23
 
 
 @dataclass
-class _Best:
-    """One model's best epoch so far."""
+class BestEpoch:
+    """One model's lowest validation loss so far, for early stopping."""
 
     values: list[Tensor] | None = None
     loss: float = math.inf
     epochs_since: int = 0
 
+    def review(self, values: list[Tensor], loss: float) -> None:
+        self.epochs_since += 1
+        if loss < self.loss:
+            self.values, self.loss, self.epochs_since = values, loss, 0
+
 
 class KerasTrainer(Trainer):
-    """Any number of threads may share one. Each graph is traced once, on its first use."""
+    """Runs two compiled graphs, an epoch and a forward pass. Each is traced on its first use."""
 
-    def __init__(self, blueprint: KerasBlueprint, training: Training) -> None:
-        self._blueprint, self._training, self.schema = blueprint, training, blueprint.schema
-        self._backend = backend.load()
-        self._model = Model(blueprint)
-        self._variables = self._model.variables
-        self._trained = trained_positions(self._model)
-        self._stack = training.stack if self._backend.stacks(self._model.convolves) else 1
+    def __init__(self, model: Model, training: Training) -> None:
+        self.schema, self._model, self._training = model.blueprint.schema, model, training
+        self._compiler = backends.compiler()
         self._label_dtype = "int32" if self.schema.classes else "float32"
         self._tracing = threading.Lock()
-        self._places_agree = False
         self._epoch: Epoch | None = None
-        self._forward: Callable[[list[Tensor], Array], Array] | None = None
+        self._forward: Forward | None = None
 
     def train(
         self, starts: Sequence[Weights], train: Records, validation: Records, seed: int
     ) -> list[Trained]:
-        """Train from each start with a fresh optimiser. No result depends on another start."""
-        place = self._backend.place
-        x = self._checked(train.x)
-        data = place(x, self.schema.dtype), place(train.y, self._label_dtype)
-        if self._stack > 1 and not self._places_agree and starts and len(train):
-            self._compare_places(starts[0], data)
-        return [
-            trained
-            for at in range(0, len(starts), self._stack)
-            for trained in self._train_stack(starts[at : at + self._stack], data, validation, seed)
-        ]
+        data = self._place_records(train)
+        return [self._train_one(start, data, validation, seed) for start in starts]
 
     def predict(self, weights: Weights, x: Array) -> Array:
-        """Probabilities (records, classes), or targets (records,) in their own units."""
         return self._predict(self._place(self._arrays(weights)), x)
 
-    def _train_stack(
-        self, starts: Sequence[Weights], data: Tree, validation: Records, seed: int
-    ) -> Iterator[Trained]:
+    def _train_one(self, start: Weights, data: Tree, validation: Records, seed: int) -> Trained:
         random = np.random.default_rng(seed % 2**64)
-        state, anchors = self._begin(starts, random)
+        values = self._place(chain(self._arrays(start), self._draw_seeds(random)))
+        state, anchors = first_state(self._model, self._training, values, self._zeros)
         patience = self._training.patience if len(validation) else None
-        bests = [_Best() for _ in starts]
-        count = data[1].shape[0]
-        for _ in range(self._training.epochs if count else 0):
-            state = self._compiled_epoch()(state, anchors, data, *self._shuffle(count, random))
+        best = BestEpoch()
+        for batches in self._epochs(data, random):
+            state = self._compiled_epoch()(state, anchors, data, *batches)
             if patience:
-                for at, best in enumerate(bests):
-                    if best.epochs_since < patience:
-                        self._review(best, self._unstack(state.values, at), validation)
-                if all(best.epochs_since >= patience for best in bests):
+                best.review(state.values, self._loss(state.values, validation))
+                if best.epochs_since >= patience:
                     break
-        if len(starts) > 1 and not all(
-            np.isfinite(value).all() for value in self._backend.fetch(state.values)
-        ):
-            # A GPU multiplies one model's values by zeros to keep them from the next model, and
-            # that lets NaN through. So one diverged track may have spoilt the others.
-            for start in starts:
-                yield from self._train_stack([start], data, validation, seed)
-            return
-        for at, (start, best) in enumerate(zip(starts, bests, strict=True)):
-            yield self._result(
-                start, best, best.values or self._unstack(state.values, at), validation
-            )
+        return self._result(start, state.values, best, validation)
 
-    def _begin(
-        self, starts: Sequence[Weights], random: np.random.Generator
-    ) -> tuple[State, list[Tensor]]:
-        seeds = [random.integers(2**30, size=2) for _ in self._model.seeds]
-        if self._stack == 1:
-            values = self._place(chain(self._arrays(starts[0]), seeds))
-            return self._fresh(values, self._backend.zeros)
-        rows = [[*self._arrays(start), *seeds] for start in starts]
-        rows += rows[:1] * (self._stack - len(rows))
-        values = self._place([np.stack(column) for column in zip(*rows, strict=True)])
-        return self._fresh(values, self._backend.zeros, self._stack)
+    def _draw_seeds(self, random: np.random.Generator) -> list[Array]:
+        return [random.integers(2**30, size=2) for _ in self._model.seeds]
 
-    def _compare_places(self, start: Weights, data: Tree) -> None:
-        """Make sure that this device's kernels round alike in every place of the stack."""
-        random = np.random.default_rng(0)
-        order, shares = self._shuffle(data[1].shape[0], random)
-        state = self._compiled_epoch()(*self._begin([start], random), data, order[:4], shares[:4])
-        for value in self._backend.fetch(state.values):
-            if not all(np.array_equal(value[0], other, equal_nan=True) for other in value):
-                raise BadInput(
-                    "on this device a track's result would depend on its place in the stack; "
-                    "set stack to 1"
-                )
-        self._places_agree = True
-
-    def _fresh(
-        self, values: list[Tensor], zeros: Callable[[tuple[int, ...]], Tensor], stack: int = 1
-    ) -> tuple[State, list[Tensor]]:
-        trained = [values[at] for at in self._trained]
-        count = OPTIMIZERS[self._training.optimizer].moments
-        moments = [[zeros(tuple(value.shape))] * count for value in trained]
-        state = State(values, moments, zeros(() if stack == 1 else (stack,)))
-        return state, trained if self._training.proximal else []
-
-    def _shuffle(self, count: int, random: np.random.Generator) -> tuple[Array, Array]:
-        """Each batch's records, and each one's share of its batch's loss.
+    def _epochs(self, data: Tree, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+        """For each epoch: each batch's records, and each record's share of its batch's loss.
 
         The last batch is filled up with records whose share is 0. So all batches have one shape,
         and batch norm never takes its statistics from a lone record.
         """
-        size = self._training.batch_size
+        count, size = data[1].shape[0], self._training.batch_size
         shape = math.ceil(count / size), size
-        order = np.resize(random.permutation(count).astype(np.int32), shape)
-        real = (np.arange(order.size) < count).reshape(shape)
-        return order, (real / real.sum(axis=1, keepdims=True)).astype(np.float32)
-
-    def _review(self, best: _Best, values: list[Tensor], validation: Records) -> None:
-        loss = self._loss(values, validation)
-        best.epochs_since += 1
-        if loss < best.loss:
-            best.values, best.loss, best.epochs_since = values, loss, 0
+        real = (np.arange(math.prod(shape)) < count).reshape(shape)
+        shares = (real / real.sum(axis=1, keepdims=True)).astype(np.float32)
+        for _ in range(self._training.epochs if count else 0):
+            yield np.resize(random.permutation(count).astype(np.int32), shape), shares
 
     def _result(
-        self, start: Weights, best: _Best, values: list[Tensor], validation: Records
+        self, start: Weights, last: list[Tensor], best: BestEpoch, validation: Records
     ) -> Trained:
+        """The best epoch if one was kept, else the last one, and the start if that blew up."""
         weights = {
-            key: start[key] if role_of(key) == "frozen" else array
-            for key, array in zip(self._variables, self._backend.fetch(values), strict=True)
+            key: start[key] if role_of(key) == "frozen" else np.asarray(value)
+            for key, value in zip(self._model.variables, best.values or last, strict=False)
         }
-        diverged = not _usable(weights, start)
-        if diverged:
-            weights, values, best = dict(start), self._place(self._arrays(start)), _Best()
+        if not _usable(weights, start):
+            loss = self.score(start, validation) if len(validation) else None
+            return Trained(dict(start), loss, diverged=True)
         if not len(validation):
-            return Trained(weights, None, diverged)
-        return Trained(
-            weights, best.loss if best.values else self._loss(values, validation), diverged
-        )
+            return Trained(weights, None)
+        return Trained(weights, best.loss if best.values else self._loss(last, validation))
 
     def _loss(self, values: list[Tensor], records: Records) -> float:
-        return scores.loss(self.schema, self._predict(values, records.x), records.y)
+        weights = values[: len(self._model.variables)]
+        return scores.loss(self.schema, self._predict(weights, records.x), records.y)
 
-    def _predict(self, values: list[Tensor], x: Array) -> Array:
+    def _predict(self, weights: list[Tensor], x: Array) -> Array:
         x = self._checked(x)
         if not len(x):
             classes = len(self.schema.classes)
             return np.empty((0, classes) if classes else 0, np.float32)
-        return self._compiled_forward()(values, x)
+        return np.asarray(self._compiled_forward()(weights, x))
 
     def _checked(self, x: Array) -> Array:
         if x.shape[1:] != self.schema.shape:
@@ -184,58 +121,59 @@ class KerasTrainer(Trainer):
         return np.asarray(x, self.schema.dtype)
 
     def _arrays(self, weights: Weights) -> Iterator[Array]:
-        forms = forms_of(weights)
-        if len(forms) != len(self._variables) or any(
-            key not in forms or forms[key].shape != tuple(variable.shape)
-            for key, variable in self._variables.items()
-        ):
+        """In the model's order, and one at a time, since large weights are streamed."""
+        shapes = {key: tuple(variable.shape) for key, variable in self._model.variables.items()}
+        if {key: form.shape for key, form in forms_of(weights).items()} != shapes:
             raise BadInput("the weights do not belong to this model")
-        return (weights[key] for key in self._variables)
+        return (weights[key] for key in shapes)
 
     def _place(self, arrays: Iterable[Array]) -> list[Tensor]:
-        variables = [*self._variables.values(), *self._model.seeds]
-        pairs = zip(arrays, variables, strict=False)
-        return [self._backend.place(array, variable.dtype) for array, variable in pairs]
+        """Copy the weights, and the seeds if they follow, to the device."""
+        pairs = zip(arrays, self._model.stateful, strict=False)
+        return [self._compiler.place(array, variable.dtype) for array, variable in pairs]
 
-    def _unstack(self, values: list[Tensor], at: int) -> list[Tensor]:
-        weights = values[: len(self._variables)]
-        return weights if self._stack == 1 else self._backend.unstack(weights, at)
+    def _place_records(self, records: Records) -> Tree:
+        x = self._compiler.place(self._checked(records.x), self.schema.dtype)
+        return x, self._compiler.place(records.y, self._label_dtype)
+
+    def _zeros(self, shape: tuple[int, ...]) -> Tensor:
+        return self._compiler.place(np.zeros(shape, np.float32), "float32")
 
     def _compiled_epoch(self) -> Epoch:
         with self._tracing:
             if self._epoch is None:
                 precision, size = self._training.precision, self._training.batch_size
-                model = self._model if precision == "float32" else Model(self._blueprint, precision)
-                values = [
-                    blank(v.shape, v.dtype) for v in (*model.variables.values(), *model.seeds)
-                ]
+                model = self._model
+                if precision != "float32":
+                    model = Model(model.blueprint, precision)
+                values = [blank(variable.shape, variable.dtype) for variable in model.stateful]
                 x = blank((size, *self.schema.shape), self.schema.dtype)
                 batch = x, blank((size,), self._label_dtype), blank((size,))
-                self._epoch = self._backend.compile_epoch(
-                    partial(take_step, model, self._training),
-                    (*self._fresh(values, blank), batch),
-                    self._stack,
-                    model.convolves,
-                )
+                example = *first_state(model, self._training, values, blank), batch
+                self._epoch = self._trace_epoch(partial(take_step, model, self._training), example)
             return self._epoch
 
-    def _compiled_forward(self) -> Callable[[list[Tensor], Array], Array]:
+    def _trace_epoch(self, step: Step, example: Tree) -> Epoch:
+        return self._compiler.compile_epoch(step, example, self._model.convolves)
+
+    def _compiled_forward(self) -> Forward:
+        # Checked before the lock, so that predictions go on while an epoch is being traced.
         if self._forward is None:
             with self._tracing:
                 self._forward = self._forward or self._trace_forward()
         return self._forward
 
-    def _trace_forward(self) -> Callable[[list[Tensor], Array], Array]:
+    def _trace_forward(self) -> Forward:
         model = self._model
         seeds = [blank(seed.shape, seed.dtype) for seed in model.seeds]
 
-        def forward(values: list[Tensor], x: Tensor) -> Tensor:
-            return model.answers(model.call([*values, *seeds], x, training=False)[0])
+        def forward(weights: list[Tensor], x: Tensor) -> Tensor:
+            return model.answers(model.call([*weights, *seeds], x, training=False)[0])
 
-        values = [blank(variable.shape, variable.dtype) for variable in self._variables.values()]
+        weights = [blank(variable.shape, variable.dtype) for variable in model.variables.values()]
         x = blank((1, *self.schema.shape), self.schema.dtype)
         rows = max(1, _CACHED_VALUES // architecture.activations(model.core))
-        return self._backend.compile_forward(forward, (values, x), rows)
+        return self._compiler.compile_forward(forward, (weights, x), rows)
 
 
 def _usable(weights: Weights, start: Weights) -> bool:

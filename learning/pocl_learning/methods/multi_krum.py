@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterable
 from itertools import combinations
 
-from pocl_learning.methods import fedavg
+from pocl_learning.methods.fedavg import Combined, assemble, exact_mean
 from pocl_learning.weights.clipping import squared_distance
 from pocl_learning.weights.tensors import Weights, derive, forms_of, role_of
 
 
 def combine(
     before: Weights, state: Weights | None, winners: Iterable[Weights], faulty: int
-) -> fedavg.Combined:
+) -> Combined:
     """Leave out `faulty` of n models, or fewer where the paper's n > 2 × faulty + 2 needs it."""
     models = list(winners)
     count = len(models)
@@ -26,4 +26,4 @@ def combine(
         gaps[other].append(gap)
     scores = [math.fsum(sorted(own)[: count - faulty - 2]) for own in gaps]
     kept = sorted(range(count), key=scores.__getitem__)[: count - faulty]
-    return fedavg.combine(before, None, (models[index] for index in sorted(kept)))
+    return assemble(before, exact_mean(before, (models[at] for at in sorted(kept)))), None

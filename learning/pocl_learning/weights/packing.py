@@ -1,4 +1,8 @@
-"""Weights as safetensors. The library's own calls take a path, or hold all the bytes twice."""
+"""Weights in the safetensors format, a tensor at a time.
+
+The `safetensors` library cannot do this. It writes only tensors that are all in memory, and reads
+lazily only a whole file with a path, whereas ours are nameless or begin with a draft's claims.
+"""
 
 import io
 import math

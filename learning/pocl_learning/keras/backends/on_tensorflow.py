@@ -1,83 +1,41 @@
 """The TensorFlow back end."""
 
 import os
-import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
-
-from pocl_learning.backend import Epoch, Step, Tensor, Tree
-from pocl_learning.data.records import Array
-from pocl_learning.errors import BadInput
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-
 import tensorflow as tf
 
-from pocl_learning.backend import cpu_layers
+from pocl_learning import backend
+from pocl_learning.data.records import Array
+from pocl_learning.errors import BadInput
+from pocl_learning.keras.backends import fused_batch_norm
+from pocl_learning.keras.backends.interface import Epoch, Forward, Loss, Step, Tensor, Tree
 
-_ON_GPU = bool(tf.config.list_physical_devices("GPU"))
+_ON_GPU = not backend.load().is_on_cpu()
 # It runs a graph on the calling thread, so miners on different threads never queue for a pool.
 _EXECUTOR = "" if _ON_GPU else "SINGLE_THREADED_EXECUTOR"
 # A long forward pass uses every core. Its pieces are the same however many there are.
 _cores = ThreadPoolExecutor(os.cpu_count())
-
-try:
-    # An operation that is split over threads adds in an order that depends on their number.
-    tf.config.threading.set_intra_op_parallelism_threads(1)
-except RuntimeError:
-    warnings.warn(
-        "TensorFlow ran before pocl could set it to one thread an operation, so results will "
-        "depend on the number of cores. Call pocl_learning.backend.load() before using Keras.",
-        stacklevel=1,
-    )
-if _ON_GPU:
-    tf.config.experimental.enable_op_determinism()
-    # TensorFloat-32 is coarser than the aggregator's second run tolerates.
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-
-
-def is_on_cpu() -> bool:
-    return not _ON_GPU
-
-
-def stacks(convolves: bool) -> bool:
-    return False
 
 
 def place(array: Array, dtype: str) -> Tensor:
     return tf.constant(np.asarray(array, dtype))
 
 
-def zeros(shape: tuple[int, ...]) -> Tensor:
-    return tf.constant(np.zeros(shape, np.float32))
-
-
-def fetch(tensors: list[Tensor]) -> list[Array]:
-    return [np.asarray(tensor) for tensor in tensors]
-
-
-def unstack(tensors: list[Tensor], at: int) -> list[Tensor]:
-    return [tensor[at] for tensor in tensors]
-
-
-def gradient(
-    loss: Callable[[list[Tensor]], tuple[Tensor, Tree]], at: list[Tensor]
-) -> tuple[list[Tensor], Tree]:
+def gradient(loss: Loss, at: list[Tensor]) -> tuple[list[Tensor], Tree]:
     with tf.GradientTape() as tape:
         tape.watch(at)
         value, rest = loss(at)
-    slopes = tape.gradient(value, at, unconnected_gradients="zero")
+    gradients = tape.gradient(value, at, unconnected_gradients="zero")
     # An embedding's gradient comes as slices.
-    return [tf.convert_to_tensor(slope) for slope in slopes], rest
+    return [tf.convert_to_tensor(gradient) for gradient in gradients], rest
 
 
-def compile_epoch(step: Step, example: Tree, stack: int, convolves: bool) -> Epoch:
+def compile_epoch(step: Step, example: Tree, convolves: bool) -> Epoch:
     state, constants, (x, y, share) = tf.nest.map_structure(_spec, example)
     data = _any_count(x), _any_count(y)
     row = tf.TensorSpec(share.shape, "int32")
@@ -110,9 +68,7 @@ def compile_epoch(step: Step, example: Tree, stack: int, convolves: bool) -> Epo
     return _trace(epoch, state, constants, data, *plan)
 
 
-def compile_forward(
-    forward: Callable[[list[Tensor], Tensor], Tensor], example: Tree, rows: int
-) -> Callable[[list[Tensor], Array], Array]:
+def compile_forward(forward: Forward, example: Tree, rows: int) -> Forward:
     weights, x = tf.nest.map_structure(_spec, example)
     traced = _trace(forward, weights, _any_count(x))
     rows = max(rows, 512) if _ON_GPU else rows
@@ -131,7 +87,7 @@ def without_allocating(build: Callable[[], None]) -> None:
 
 def tune(layer: Any) -> None:
     if not _ON_GPU:
-        cpu_layers.tune(layer)
+        fused_batch_norm.tune(layer)
 
 
 def _trace(function: Callable[..., Tree], *specs: Tree) -> Callable[..., Tree]:

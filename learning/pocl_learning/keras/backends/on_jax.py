@@ -1,72 +1,33 @@
 """The JAX back end. It compiles for fixed shapes, so records go in pieces of one size."""
 
-import os
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
-
-import numpy as np
-
-from pocl_learning.backend import Epoch, Step, Tensor, Tree
-from pocl_learning.data.records import Array
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-if not find_spec("jax_plugins") or os.environ.get("JAX_PLATFORMS") == "cpu":
-    # On the CPU, XLA splits sums by the size of its pool, which would follow the number of cores.
-    # A GPU's plugin reads the same variable, and keeps its threads.
-    os.environ.setdefault("PJRT_NPROC", "1")
-# The user's own flags come last, and so win.
-os.environ["XLA_FLAGS"] = (
-    "--xla_gpu_deterministic_ops=true --xla_cpu_multi_thread_eigen=false "
-    + os.environ.get("XLA_FLAGS", "")
-)
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-_ON_CPU = jax.default_backend() == "cpu"
+from pocl_learning import backend
+from pocl_learning.data.records import Array
+from pocl_learning.keras.backends.interface import Epoch, Forward, Loss, Step, Tensor, Tree
+
+_ON_CPU = backend.load().is_on_cpu()
 _PIECE_STEPS = 512
 _PIECE_BYTES = 64 << 20
-
-
-def is_on_cpu() -> bool:
-    return bool(_ON_CPU)
-
-
-def stacks(convolves: bool) -> bool:
-    # Stacking makes a convolution a grouped one, which XLA runs very slowly on the CPU.
-    return not (convolves and _ON_CPU)
 
 
 def place(array: Array, dtype: str) -> Tensor:
     return jax.device_put(np.asarray(array, dtype))
 
 
-def zeros(shape: tuple[int, ...]) -> Tensor:
-    return jax.device_put(np.zeros(shape, np.float32))
+def gradient(loss: Loss, at: list[Tensor]) -> tuple[list[Tensor], Tree]:
+    gradients, rest = jax.grad(loss, has_aux=True)(at)
+    return gradients, rest
 
 
-def fetch(tensors: list[Tensor]) -> list[Array]:
-    return list(jax.device_get(tensors))
-
-
-def unstack(tensors: list[Tensor], at: int) -> list[Tensor]:
-    return list(_gather(tensors, np.int32(at)))
-
-
-def gradient(
-    loss: Callable[[list[Tensor]], tuple[Tensor, Tree]], at: list[Tensor]
-) -> tuple[list[Tensor], Tree]:
-    slopes, rest = jax.grad(loss, has_aux=True)(at)
-    return slopes, rest
-
-
-def compile_epoch(step: Step, example: Tree, stack: int, convolves: bool) -> Epoch:
+def compile_epoch(step: Step, example: Tree, convolves: bool) -> Epoch:
     state, constants, batch = example
-    if stack > 1:
-        step = jax.vmap(step, in_axes=(0, 0, None))
     length = max(1, min(_PIECE_STEPS, _PIECE_BYTES // batch[0].nbytes))
     if _ON_CPU:
         length = 1  # XLA runs the body of a loop many times slower there
@@ -77,7 +38,7 @@ def compile_epoch(step: Step, example: Tree, stack: int, convolves: bool) -> Epo
 
         return advance(0, state) if length == 1 else jax.lax.fori_loop(0, steps, advance, state)
 
-    models = _shapes((state, constants), *([stack] if stack > 1 else []))
+    models = _shapes((state, constants))
     compiled = jax.jit(piece).lower(*models, _shapes(batch, length), np.int32(0)).compile()
 
     def epoch(state: Tree, constants: Tree, data: Tree, order: Array, shares: Array) -> Tree:
@@ -89,9 +50,7 @@ def compile_epoch(step: Step, example: Tree, stack: int, convolves: bool) -> Epo
     return epoch
 
 
-def compile_forward(
-    forward: Callable[[list[Tensor], Tensor], Tensor], example: Tree, rows: int
-) -> Callable[[list[Tensor], Array], Array]:
+def compile_forward(forward: Forward, example: Tree, rows: int) -> Forward:
     weights, x = example
     rows = min(rows, 64) if _ON_CPU else min(16 * rows, 512)
     # A GPU's default, TensorFloat-32, is coarser than the aggregator's second run tolerates.

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from pocl_learning.backend import Tensor
+from pocl_learning.keras.backends.interface import Tensor
 
 
 def tune(layer: Any) -> None:
