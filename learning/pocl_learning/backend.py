@@ -21,7 +21,8 @@ _UNUSED = {
     "tensorflow": ("jax", "pandas", "scipy", "sklearn", "matplotlib"),
     "jax": ("tensorflow", "pandas", "sklearn", "matplotlib"),
 }
-"""What Keras imports if it can, for features that pocl does not use. It doubles the start-up."""
+"""What Keras imports if it can, for features that pocl does not use. Hiding it saves about a
+quarter of a short run."""
 
 _loading = threading.Lock()
 
@@ -122,7 +123,10 @@ def _hidden(packages: Sequence[str]) -> Iterator[None]:
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
-    """The import makes a million objects and frees almost none."""
+    """The import makes a million objects and frees almost none.
+
+    Collecting meanwhile would take a tenth of a short run.
+    """
     collecting = gc.isenabled()
     gc.disable()
     try:
