@@ -1,6 +1,6 @@
 """A miner as a process of its own, put together from its config."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -24,17 +24,17 @@ from pocl_service.worker import Worker, connect
 
 
 @contextmanager
-def serving(config: MinerConfig, segments: Mapping[str, Segment]) -> Iterator[str]:
-    """Serve in the background, and yield the URL. `segments` are the config's, checked."""
+def serving(config: MinerConfig[Segment]) -> Iterator[str]:
+    """Serve in the background, and yield the URL."""
     listener = Listener(config.listen, config.tls)
     password = read_password(config.password) if config.password else None
     config.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     identity, ledger = connect(config)
     if data := config.data:
-        reading = Reading(decimal=config.decimal, encoding=config.encoding, sheet=config.sheet)
-        local_data = own_files(data, reading, segments, share_records=config.share_records)
+        reading = Reading(**config.reading_options)
+        local_data = own_files(data, reading, config.segments, share_records=config.share_records)
     else:
-        local_data = dealt_share(identity.name, ledger.artifacts, segments)
+        local_data = dealt_share(identity.name, ledger.artifacts, config.segments)
     cache = ArtifactCache(ledger.artifacts.open)
     miner = Miner(identity, local_data, ledger.artifacts, cache, Drafts(config.folder / "drafts"))
     worker = Worker(miner, Role.MINER, ledger, partial(_warm, miner))

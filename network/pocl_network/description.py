@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from pocl_chaincode.encoding import Attributes, Name, Record
 from pocl_chaincode.records import MAX_MINERS, Seconds
+from pocl_service.configs import MinerData
 
 MAX_ORGANISATIONS = 20
 MAX_WORKERS = 200
@@ -24,13 +25,10 @@ class Organisation(Record, frozen=True):
     """The name or IPv4 address under which the others reach it."""
 
 
-class MinerEntry(Record, frozen=True):
+class MinerEntry(MinerData[str, Any], frozen=True):
     name: Name
     organisation: str | None = None
     attributes: Attributes = {}
-    data: str | None = None
-    segments: dict[Name, Any] = {}
-    share_records: bool = False
 
 
 class Description(Record, frozen=True):

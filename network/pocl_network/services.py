@@ -9,7 +9,7 @@ from pocl_network import tls
 from pocl_network.founding import governor
 from pocl_network.layout import Layout
 from pocl_network.plan import Node, Plan
-from pocl_service.configs import AdminConfig, AggregatorConfig, MinerConfig, dump_config
+from pocl_service.configs import AdminConfig, AggregatorConfig, MinerConfig, MinerData, dump_config
 
 CONFIG = "config.yaml"
 PASSWORD = "password"
@@ -41,7 +41,9 @@ def admin_apps(plan: Plan, organisation: str) -> list[Node]:
     return sorted(plan.all("admin"), key=lambda node: node.organisation != organisation)
 
 
-def _config(node: Node, plan: Plan, layout: Layout) -> AdminConfig | AggregatorConfig | MinerConfig:
+def _config(
+    node: Node, plan: Plan, layout: Layout
+) -> AdminConfig | AggregatorConfig | MinerConfig[Any]:
     admins = tuple(admin.url for admin in admin_apps(plan, node.organisation))
     member = governor(node.organisation) if node.kind == "admin" else node.name
     shared: dict[str, Any] = {
@@ -55,14 +57,9 @@ def _config(node: Node, plan: Plan, layout: Layout) -> AdminConfig | AggregatorC
     shared["folder"] = Path("data")
     if node.kind == "miner":
         entry = next(each for each in plan.description.miner_entries if each.name == node.name)
-        return MinerConfig(
-            admins=admins,
-            data=Path(entry.data) if entry.data else None,
-            segments=entry.segments,
-            share_records=entry.share_records,
-            password=None if node.address.local else Path(PASSWORD),
-            **shared,
-        )
+        data = {key: getattr(entry, key) for key in MinerData.__struct_fields__}
+        password = None if node.address.local else Path(PASSWORD)
+        return MinerConfig(admins=admins, password=password, **data, **shared)
     on_fabric = plan.description.ledger == "fabric"
     return AdminConfig(
         organisation=node.organisation,

@@ -18,6 +18,7 @@ from pocl_chaincode.state import Refused
 from pocl_chaincode.terms import Protocol
 from pocl_chaincode.tracks import find_targets
 from pocl_learning.data.segments import Segment
+from pocl_service.configs import MinerData
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -35,16 +36,10 @@ class ContestSection(TaskSection, frozen=True, kw_only=True):
     """How long a phase waits for a silent miner. One that is still working is never cut off."""
 
 
-class MinerEntry(Record, frozen=True):
+class MinerEntry(MinerData[str, Segment], frozen=True):
     name: Name
     share: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
     attributes: Attributes = {}
-    data: str | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    share_records: bool = False
-    segments: dict[Name, Segment] = {}
     behaviour: str = "honest"
     joins: Positive = 1
 

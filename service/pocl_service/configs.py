@@ -1,7 +1,7 @@
 """The files that `pocl serve` reads. In YAML, relative paths start at the file."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -12,6 +12,9 @@ Address = Annotated[str, Meta(max_length=300)]
 """HOST:PORT. Off loopback a server needs `tls`."""
 
 Urls = Annotated[tuple[str, ...], Meta(min_length=1, max_length=100)]
+
+PathT = TypeVar("PathT", str, Path)
+SegmentT = TypeVar("SegmentT")
 
 
 class Tls(Record, frozen=True):
@@ -59,35 +62,53 @@ class AdminConfig(Record, frozen=True, kw_only=True, omit_defaults=True):
     format: Literal[1] = 1
 
 
-class WorkerConfig(Record, frozen=True, kw_only=True, omit_defaults=True):
+class AggregatorConfig(Record, frozen=True, kw_only=True, omit_defaults=True):
     key: Path
     admins: Urls
     """Admin apps, its own organisation's first."""
     ca: Path | None = None
     listen: Address = "127.0.0.1:0"
-    """For /health, /metrics and /predict. With port 0 the log says which was free."""
+    """For /health, /metrics and a miner's /predict. With port 0 the log says which was free."""
     tls: Tls | None = None
     format: Literal[1] = 1
 
 
-class AggregatorConfig(WorkerConfig, frozen=True, kw_only=True, omit_defaults=True):
-    pass
+class MinerData(Record, Generic[PathT, SegmentT], frozen=True, kw_only=True):
+    """The keys that describe a miner's data, in an experiment, a network file and a config.
 
+    Segments belong to the learning stack, so whoever lacks it passes them on as `Any`.
+    """
 
-class MinerConfig(WorkerConfig, frozen=True, kw_only=True, omit_defaults=True):
-    folder: Path
-    """Where it saves what it has trained, before it proposes."""
-    data: Path | None = None
+    data: PathT | None = None
     """Its own records. Without them it takes the share that a task deals it."""
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     sheet: str | None = None
-    """These three say how to read `data`, as under an experiment's `data:`."""
-    segments: dict[Name, Any] = {}
-    """As in an experiment."""
+    segments: dict[Name, SegmentT] = {}
     share_records: bool = False
+
+    @property
+    def reading_options(self) -> dict[str, Any]:
+        """How to read `data`, as the arguments of a `Reading`."""
+        return {"decimal": self.decimal, "encoding": self.encoding, "sheet": self.sheet}
+
+
+class MinerConfig(MinerData[Path, SegmentT], frozen=True, kw_only=True, omit_defaults=True):
+    """It repeats an aggregator's keys, since a record can take fields from only one base."""
+
+    key: Path
+    admins: Urls
+    ca: Path | None = None
+    listen: Address = "127.0.0.1:0"
+    tls: Tls | None = None
+    format: Literal[1] = 1
+    folder: Path
+    """Where it saves what it has trained, before it proposes."""
     password: Path | None = None
     """A file with the bearer token that /predict asks for. Off loopback it serves none without."""
+
+
+WorkerConfig = AggregatorConfig | MinerConfig[Any]
 
 
 def dump_config(config: AdminConfig | WorkerConfig) -> bytes:

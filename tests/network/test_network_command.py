@@ -11,15 +11,18 @@ from click.testing import CliRunner
 from terminal import Terminal, walk_through
 
 from pocl.cli import main
+from pocl.documents import Document
 from pocl_chaincode.calls import SubmitTask
 from pocl_chaincode.records import Role, Task
 from pocl_chaincode.tables import MEMBER, NETWORK
+from pocl_learning.data.sources import Reading
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.home import Home
 from pocl_network import chaincode
 from pocl_network.description import Description
 from pocl_network.logs import merge_logs, read_log
 from pocl_network.network import Network, stop_network
+from pocl_service.configs import MinerConfig
 from services.admin_apps import eventually
 
 NO_WORKERS = "--set miners=0 --set aggregators=0 --port 0"
@@ -131,6 +134,19 @@ def test_a_file_names_the_members_and_a_node_that_fails_stops_the_start(tmp_path
     assert {file.stat().st_mode & 0o777 for file in secrets} == {0o600}
 
 
+@pytest.mark.fabric
+def test_the_network_file_tells_a_miner_how_to_read_its_table(tmp_path):
+    (tmp_path / "clinic.csv").write_text("dose;cured\n1,250;sí\n", encoding="cp850")
+    (tmp_path / "net.yaml").write_text(
+        "miners: [{name: clinic, data: clinic.csv, decimal: ',', encoding: cp850, sheet: May}]"
+    )
+    pocl("network up net.yaml --hand-out homes")
+    file = tmp_path / "homes/org1/network/nodes/clinic/config.yaml"
+    config = Document.read(file).convert(MinerConfig)
+    assert config.data == tmp_path / "clinic.csv"
+    assert Reading(**config.reading_options) == Reading(decimal=",", encoding="cp850", sheet="May")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -145,6 +161,7 @@ def test_a_file_names_the_members_and_a_node_that_fails_stops_the_start(tmp_path
         ("miners: [{name: org1-peer}]", "miners[0].name: org1-peer is taken"),
         ("miners: [{name: m}, {name: M}]", "miners[1].name: M is taken"),
         ("miners: [{name: m, organisation: x}]", "organisation: choose from org1, org2"),
+        ("miners: [{name: m, decimal: ;}]", "miners[0].decimal: ';' is not one of"),
         ("miners: [{name: m, data: x.npz}]", "miners[0].data: there is no"),
     ],
 )

@@ -197,7 +197,7 @@ class Services:
         elif role == "miner":
             from pocl_miner.service import serving
 
-            self._enter(name, serving(config, {}))
+            self._enter(name, serving(config))
         else:
             from pocl_aggregator.service import serving
 

@@ -6,24 +6,20 @@ import signal
 import threading
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import click
 
 from pocl.cli.reading_options import decimal_option, encoding_option, sheet_option
 from pocl.documents import Document
-from pocl_chaincode.encoding import Name, Record
 from pocl_learning.errors import BadInput
 from pocl_ledger.errors import LedgerError, Unavailable
 from pocl_ledger.home import Home
-from pocl_service.configs import AdminConfig, AggregatorConfig, MinerConfig
-
-if TYPE_CHECKING:
-    from pocl_learning.data.segments import Segment
+from pocl_service.configs import AdminConfig, AggregatorConfig, MinerConfig, WorkerConfig
 
 log = logging.getLogger(__name__)
 
-C = TypeVar("C", AdminConfig, AggregatorConfig, MinerConfig)
+C = TypeVar("C", bound=AdminConfig | WorkerConfig)
 
 _config = click.argument("file", metavar="[CONFIG.yaml]", type=Path, required=False)
 _name = click.option("--name", help="Without a config: whose key in $POCL_HOME to use.")
@@ -57,14 +53,15 @@ def admin(file: Path) -> None:
 @_listen
 def miner(file: Path | None, name: str | None, **options: Any) -> None:
     """Train, predict and judge in every contest that awaits this miner."""
+    from pocl_learning.data.segments import Segment
+
     document = _find_config(file, name, options, folder="miners")
-    config = _check(document, MinerConfig)
+    config = _check(document, MinerConfig[Segment])
     if config.data and not config.data.exists():
         document.refuse("data", f"there is no {config.data}; check the path")
-    segments = _read_segments(document)
     from pocl_miner.service import serving
 
-    _run(config.key.stem, file, serving(config, segments))
+    _run(config.key.stem, file, serving(config))
 
 
 @command.command()
@@ -108,15 +105,6 @@ def _check(document: Document, kind: type[C]) -> C:
     if not config.key.is_file():
         document.refuse("key", f"there is no {config.key}; check the path")
     return config
-
-
-def _read_segments(document: Document) -> "dict[str, Segment]":
-    from pocl_learning.data.segments import Segment
-
-    class Section(Record, frozen=True, forbid_unknown_fields=False):
-        segments: dict[Name, Segment] = {}
-
-    return document.convert(Section).segments
 
 
 def _run(name: str, file: Path | None, service: AbstractContextManager[str]) -> NoReturn:
