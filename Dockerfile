@@ -22,7 +22,7 @@ USER 10001:10001
 FROM ledger AS prepare
 USER root
 ENV XDG_CACHE_HOME=/opt
-RUN python -c "from pocl_network.programs import install; install()"
+RUN python -c "from pocl_network.fabric.programs import install; install()"
 USER 10001:10001
 
 FROM base AS tensorflow

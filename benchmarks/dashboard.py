@@ -23,7 +23,7 @@ from pocl.cli.output import print_table
 from pocl_chaincode.encoding import digest
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.identity import Identity
-from pocl_network.ports import free_ports
+from pocl_network.spec.ports import free_ports
 from pocl_service.configs import AdminConfig, dump_config
 
 TESTS = Path(__file__).parent.parent / "tests"

@@ -31,7 +31,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("fabric"):
-        from pocl_network.programs import installed
+        from pocl_network.fabric.programs import missing
 
-        if not installed():
+        if missing():
             pytest.skip("Fabric's programs are missing: run `pocl network install`")

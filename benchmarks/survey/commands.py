@@ -17,7 +17,7 @@ from pocl_chaincode.records import Role, Rule
 from pocl_chaincode.tables import TASK
 from pocl_ledger.home import Home
 from pocl_ledger.identity import Identity
-from pocl_network.layout import Layout
+from pocl_network.spec.layout import Layout
 
 
 def on_files(watch: Stopwatch) -> None:

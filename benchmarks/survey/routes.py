@@ -18,7 +18,7 @@ from pocl_chaincode.tables import INCOME, OUTCOME
 from pocl_ledger.client import credentials, wire
 from pocl_ledger.home import Home
 from pocl_ledger.members import read_motions
-from pocl_network.layout import Layout
+from pocl_network.spec.layout import Layout
 
 TESTS = Path(__file__).resolve().parents[2] / "tests"
 sys.path[:0] = [str(TESTS), str(TESTS / "dashboard")]

@@ -9,15 +9,16 @@ from pocl_chaincode.encoding import encode
 from pocl_ledger.errors import LedgerError
 from pocl_ledger.files import write_file
 from pocl_ledger.home import Home
-from pocl_network import chaincode
-from pocl_network.containers import USER, Project
-from pocl_network.deployment import deploy, found_network
-from pocl_network.description import REQUESTER, Description
 from pocl_network.errors import NetworkError
-from pocl_network.generation import generate_network
-from pocl_network.homes import CONTAINERS, CONTENTS, furnish_home, is_occupied
-from pocl_network.layout import Layout
-from pocl_network.plan import Plan
+from pocl_network.fabric import chaincode
+from pocl_network.fabric.deployment import deploy
+from pocl_network.generation.founding import found_network
+from pocl_network.generation.homes import CONTENTS, fill_home, is_occupied
+from pocl_network.generation.network import generate_network
+from pocl_network.runtimes.containers import MARKER, USER, ContainerRuntime, Project
+from pocl_network.spec.description import REQUESTER, Description
+from pocl_network.spec.layout import Layout
+from pocl_network.spec.plan import Plan
 
 LAYOUT = Layout(Path("/network"))
 HOME = Path("/host/home")
@@ -27,7 +28,8 @@ OWN = Layout(Path("/node"))
 
 def prepare() -> None:
     """Fill each node's volume, and the home on the host. Only root can give files away."""
-    if Layout.in_home(HOME).nodes.exists() or (is_occupied(HOME) and not Project.marks(HOME)):
+    is_ours = ContainerRuntime.runs_from(HOME)
+    if Layout.in_home(HOME).nodes.exists() or (is_occupied(HOME) and not is_ours):
         raise NetworkError(
             "POCL_HOME (by default ./.pocl) belongs to another network: remove that with "
             "`pocl network reset`, or set POCL_HOME to a new folder"
@@ -38,18 +40,18 @@ def prepare() -> None:
                 "the network's own volume is lost, and its nodes' are not: restore it, or remove "
                 "all with `docker compose down --volumes`"
             )
-        _make(Plan.draw(Description(), containers=True))
+        _make_network()
     plan = Plan.load(LAYOUT.plan)
     owner = OWNED_BY_USER.stat()
-    written = [HOME / name for name in CONTENTS]
+    written = [HOME / name for name in (*CONTENTS, MARKER)]
     if (HOME / "home.json").exists() and (old := Home.find(HOME).network) != plan.network:
         (HOME / old).mkdir()
         for path in filter(Path.exists, written):
             path.rename(HOME / old / path.name)
         written.append(HOME / old)
         print(f"The keys of the earlier network are now in $POCL_HOME/{old}.")
-    write_file(HOME / CONTAINERS, encode(Project(1, os.environ["POCL_PROJECT"])))
-    furnish_home(HOME, plan, LAYOUT, plan.organisations)
+    write_file(HOME / MARKER, encode(Project(1, os.environ["POCL_PROJECT"])))
+    fill_home(HOME, plan, LAYOUT, plan.organisations, ContainerRuntime.hosting)
     for path in filter(Path.exists, written):
         _give(path, owner.st_uid, owner.st_gid)
     if HOME.stat().st_uid == 0:  # Docker made it, to mount it.
@@ -63,11 +65,12 @@ def run_deployment() -> None:
     """Join the channel, put this image's chaincode in force, and found the network."""
     plan = Plan.load(OWN.plan)
     deploy(plan, OWN, plan.organisations, chaincode.version())
-    found_network(OWN, plan.organisations[0])
+    found_network(plan, OWN, plan.organisations[0])
 
 
-def _make(plan: Plan) -> None:
-    generate_network(plan, LAYOUT)
+def _make_network() -> None:
+    plan = Plan.draw(Description(), ContainerRuntime.hosting)
+    generate_network(plan, LAYOUT, ContainerRuntime.hosting)
     job = Layout(LAYOUT.node("deploy"))
     job.nodes.mkdir()
     for name in plan.organisations:
@@ -78,7 +81,7 @@ def _make(plan: Plan) -> None:
     home = Home.create(
         LAYOUT.node("first-task"), plan.network, urls, ca=LAYOUT.trusted.read_bytes()
     )
-    key = LAYOUT.belongings(plan.organisations[0]) / "keys" / home.key_path(REQUESTER).name
+    key = LAYOUT.home_files(plan.organisations[0]) / "keys" / home.key_path(REQUESTER).name
     write_file(home.key_path(REQUESTER), key.read_bytes(), mode=0o600)
     _give(LAYOUT.nodes, USER, USER)
     plan.save(LAYOUT.plan)

@@ -6,14 +6,26 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pocl_ledger.fabric.ledger import FabricLedger
-from pocl_network.description import Description
-from pocl_network.fabric import FabricNetwork
-from pocl_network.generation import generate_fabric
-from pocl_network.layout import Layout
-from pocl_network.plan import Plan
-from pocl_network.processes import Processes, mortal_group
+from pocl_network.generation.network import generate_fabric
+from pocl_network.runtimes.processes import ProcessRuntime
+from pocl_network.runtimes.supervisor import Supervisor, mortal_group
+from pocl_network.spec.description import Description
+from pocl_network.spec.layout import Layout
+from pocl_network.spec.plan import SHARED_HOST, Plan
 
 TWO_ORGANISATIONS = Description(miners=0, aggregators=0, port=0)
+
+
+class ThrowawayNetwork(ProcessRuntime):
+    """Its files lie straight in a folder, and its processes join a group. It has no services."""
+
+    def __init__(self, folder: Path, group: int) -> None:
+        super().__init__(folder)
+        self.layout = Layout(self.home)
+        self.processes = Supervisor(self.home, group)
+
+    def ledger(self, organisation: str, **options: int) -> FabricLedger:
+        return FabricLedger(self.layout.client(organisation), **options)
 
 
 @contextmanager
@@ -26,22 +38,21 @@ def fabric_ledger(folder: Path) -> Iterator[FabricLedger]:
 @contextmanager
 def fabric_network(
     folder: Path, description: Description = TWO_ORGANISATIONS
-) -> Iterator[FabricNetwork]:
+) -> Iterator[ThrowawayNetwork]:
     """No process outlives the block, even if this one is killed. The files stay."""
     layout = Layout(folder.absolute())
     with layout.locked(), mortal_group() as group:
         if not layout.plan.exists():
             shutil.rmtree(layout.nodes, ignore_errors=True)
-            plan = Plan.draw(description)
-            generate_fabric(plan, layout)
+            plan = Plan.draw(description, SHARED_HOST)
+            generate_fabric(plan, layout, SHARED_HOST)
             plan.save(layout.plan)
-        processes = Processes(layout.root, group)
+        network = ThrowawayNetwork(folder, group)
         # Those of a run that was killed a moment ago may still be dying.
-        processes.stop(processes.running(), kill=True)
-        network = FabricNetwork(layout, processes)
+        network.processes.stop(network.processes.running(), kill=True)
         try:
             # It brings this pocl's contracts to a folder that an earlier one left.
-            network.upgrade()
+            network.upgrade_chaincode()
             yield network
         finally:
-            processes.stop(network.names)
+            network.processes.stop(network.nodes)

@@ -148,7 +148,7 @@ def test_a_killed_node_is_named_and_the_ledger_goes_on_once_it_is_back(network, 
         assert ledger.events(before, 0) == []
         settle(ledger, calls[0])
         network.processes.stop([name], kill=True)
-        port = network.command(name).addresses[0].port
+        port = network.nodes[name].address.port
         with pytest.raises(Unavailable, match=f"{port}|{name[:4]}") as caught:
             ledger.commit(calls[1:])
         assert not isinstance(caught.value, OutcomeUnknown)

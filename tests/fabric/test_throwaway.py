@@ -12,10 +12,10 @@ from fabric_protos.common import common_pb2 as common
 from pocl_chaincode.tables import LANE
 from pocl_ledger.fabric.consortium import BadEvidence
 from pocl_ledger.fabric.evidence import verify
-from pocl_network import chaincode
-from pocl_network.description import Description
 from pocl_network.errors import NetworkError
-from pocl_network.plan import Plan
+from pocl_network.fabric import chaincode
+from pocl_network.spec.description import Description
+from pocl_network.spec.plan import FABRIC, Plan
 from pocl_network.throwaway import fabric_ledger, fabric_network
 
 pytestmark = pytest.mark.fabric
@@ -62,7 +62,7 @@ def test_no_process_outlives_its_parent_and_the_state_does(folder, sign):
 
 def test_nodes_listen_on_loopback_and_keep_their_keys_to_themselves(folder):
     with fabric_network(folder) as network:
-        nodes = [psutil.Process(network.processes.pid(name)) for name in network.names]
+        nodes = [psutil.Process(network.processes.pid(name)) for name in network.names(*FABRIC)]
         sockets = [each for node in nodes for each in node.net_connections()]
         hosts = {each.laddr.ip.removeprefix("::ffff:") for each in sockets}
         assert hosts == {"127.0.0.1"}
@@ -90,7 +90,7 @@ def test_an_upgrade_runs_the_new_code_over_the_old_state(folder, tmp_path):
     money.write_text(money.read_text().replace("Why.NO_WALLET", "Why.NO_MINER"))
     with fabric_network(folder) as network, network.ledger("org1", patience=30) as ledger:
         assert "there is no wallet" in ledger.send([transfer(to="stranger")])[0].note
-        assert network.upgrade(source)
+        assert network.upgrade_chaincode(source)
         assert "there is no miner" in ledger.send([transfer(to="stranger")])[0].note
         assert ledger.need(LANE, "org1").transfers == 1
         assert len(list(verify(ledger.blocks()))) == 4

@@ -12,7 +12,7 @@ from pocl_chaincode.records import Payment, Phase
 from pocl_ledger.accounts import read_balances, read_supply, read_transfers
 from pocl_ledger.client.ledger import HttpLedger
 from pocl_ledger.views import read_round
-from pocl_network.founding import FUNDS
+from pocl_network.generation.founding import FUNDS
 from pocl_submitter.outbox import Outbox
 from pocl_submitter.submitter import Submitter
 

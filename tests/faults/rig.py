@@ -19,9 +19,9 @@ from pocl_ledger.errors import Unavailable
 from pocl_ledger.fabric.ledger import FabricLedger
 from pocl_ledger.home import Home
 from pocl_ledger.views import RoundWatcher
-from pocl_network.description import Description
-from pocl_network.network import Network
-from pocl_network.services import CONFIG
+from pocl_network.generation.services import CONFIG
+from pocl_network.runtimes.processes import ProcessRuntime
+from pocl_network.spec.description import Description
 
 STALL_SECONDS = 180
 DEADLINE = 3600
@@ -145,7 +145,7 @@ class Rig:
         paths = [str(Path(__file__).with_name("skewed")), os.environ.get("PYTHONPATH")]
         settings = {"POCL_HOME": str(home), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
         stack.enter_context(mock.patch.dict(os.environ, settings))
-        self.network = network = Network.create(home, self._description)
+        self.network = network = ProcessRuntime.create(home, self._description)
         stack.callback(network.stop, *network.nodes, kill=True)
         stack.callback(self.gate.open)
         self.organisations = network.organisations

@@ -14,7 +14,7 @@ from network.terminal import Terminal
 from pocl_ledger.fabric.consortium import BadEvidence
 from pocl_ledger.fabric.evidence import verify
 from pocl_ledger.home import Home
-from pocl_network.network import stop_network
+from pocl_network.runtimes.processes import ProcessRuntime
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def terminal(tmp_path):
     with tarfile.open(Path(__file__).with_name("network-1.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     yield Terminal(tmp_path, POCL_HOME=str(tmp_path / "home"))
-    stop_network(tmp_path / "home")
+    ProcessRuntime(tmp_path / "home").stop()
 
 
 @pytest.mark.fabric

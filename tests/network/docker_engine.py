@@ -17,8 +17,8 @@ import psutil
 import tenacity
 from packaging.requirements import Requirement
 
-from pocl_network import programs
-from pocl_network.nodes import write_builder
+from pocl_network.fabric import programs
+from pocl_network.fabric.nodes import write_builder
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ("bash", "sh", "grep", "cp", "mkdir", "find")

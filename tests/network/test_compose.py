@@ -15,7 +15,7 @@ import pytest
 from docker_engine import ROOT, engine, import_fabric_images, import_python_image
 from terminal import Terminal, walk_through
 
-from pocl_network.compose import USER
+from pocl_network.runtimes.containers import USER
 
 pytestmark = [pytest.mark.docker, pytest.mark.fabric, pytest.mark.timeout(2_400)]
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from terminal import Terminal
 
-from pocl_network.network import stop_network
+from pocl_network.runtimes.processes import ProcessRuntime
 
 # It needs root, as the engine does.
 pytestmark = [pytest.mark.docker, pytest.mark.fabric, pytest.mark.timeout(900)]
@@ -37,7 +37,7 @@ def hosts(tmp_path):
                 ("nsenter", f"--net=/proc/{holder.pid}/ns/net"),
             )
             terminals.append(Terminal(tmp_path, inside, POCL_HOME=str(home)))
-            stack.callback(stop_network, home)
+            stack.callback(ProcessRuntime(home).stop)
         terminals[0].run(*f"ip link add cable type veth peer name cable netns {holder.pid}".split())
         for number, terminal in enumerate(terminals, 1):
             terminal.run("ip", "address", "add", f"10.77.0.{number}/24", "dev", "cable")

@@ -18,10 +18,10 @@ from pocl_chaincode.tables import MEMBER, NETWORK
 from pocl_learning.data.sources import Reading
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.home import Home
-from pocl_network import chaincode
-from pocl_network.description import Description
-from pocl_network.logs import merge_logs, read_log
-from pocl_network.network import Network, stop_network
+from pocl_network.fabric import chaincode
+from pocl_network.runtimes.logs import merge_logs, read_log
+from pocl_network.runtimes.processes import ProcessRuntime
+from pocl_network.spec.description import Description
 from pocl_service.configs import MinerConfig
 from services.admin_apps import eventually
 
@@ -34,7 +34,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.delenv("POCL_HOME", raising=False)
     yield tmp_path / ".pocl"
     for pids in list(tmp_path.rglob("network/pids")):
-        stop_network(pids.parents[1])
+        ProcessRuntime(pids.parents[1]).stop()
 
 
 def pocl(line, status=0):
@@ -71,14 +71,14 @@ def test_the_default_network_plays_rounds_and_keeps_them_through_a_restart(tmp_p
 def test_one_process_is_killed_and_started_by_name_without_fabric(home, monkeypatch):
     monkeypatch.setenv("POCL_FABRIC_BIN", "nowhere")
     pocl(f"network up --ledger embedded {NO_WORKERS}")
-    before = Network(home).status()
+    before = ProcessRuntime(home).status()
     pocl("network down --kill org1-admin")
-    assert [node.state for node in Network(home).status()] == ["stopped", "running"]
+    assert [node.state for node in ProcessRuntime(home).status()] == ["stopped", "running"]
     assert "stopped" in pocl("network status", status=1)
     assert "accepted" in pocl("wallet send wallet1 wallet2 1 --json")
     pocl("network up --only org1-admin")
     pocl("network up")
-    after = Network(home).status()
+    after = ProcessRuntime(home).status()
     assert (after[0].pid != before[0].pid, after[1].pid == before[1].pid) == (True, True)
     assert "org1-admin | " in pocl("network logs")
     assert "choose from org1-admin, org2-admin" in pocl("network logs m9", status=2)
@@ -100,7 +100,7 @@ def test_organisations_start_apart_and_an_upgrade_counts_once_both_have_made_it(
     older = shutil.copytree(chaincode.SOURCE, tmp_path / "older")
     (older / "__init__.py").write_text("")
     for home in homes:
-        chaincode.pin(Network(home).layout.node(f"{home.name}-chaincode"), older)
+        chaincode.pin(ProcessRuntime(home).layout.node(f"{home.name}-chaincode"), older)
     with ThreadPoolExecutor() as pool:
         greetings = list(pool.map(lambda each: each.pocl("network up"), (first, second)))
     assert all("run `pocl network upgrade`" in greeting for greeting in greetings)
@@ -125,7 +125,7 @@ def test_a_file_names_the_members_and_a_node_that_fails_stops_the_start(tmp_path
     assert "clinic has stopped" in message
     assert "segments" in message
     assert not processes_in(home)
-    with EmbeddedLedger(Network(home).layout.embedded) as ledger:
+    with EmbeddedLedger(ProcessRuntime(home).layout.embedded) as ledger:
         miner, settings = ledger.need(MEMBER, "clinic"), ledger.need(NETWORK).settings
     assert (miner.role, miner.organisation) == (Role.MINER, "south")
     assert miner.attributes == {"country": "NO"}
@@ -191,15 +191,41 @@ def test_the_keys_of_a_network_that_runs_elsewhere_are_never_touched(home):
 
 
 def test_a_plan_from_a_newer_pocl_is_refused_and_can_still_be_reset(home):
-    plan = Network.create(home, Description(ledger="embedded", port=0)).layout.plan
+    plan = ProcessRuntime.create(home, Description(ledger="embedded", port=0)).layout.plan
     plan.write_text(plan.read_text().replace('"format": 1', '"format": 2'))
     assert "from a newer pocl" in pocl("network up", status=2)
     pocl("network reset")
     assert not home.exists()
 
 
+def test_an_organisation_on_another_loopback_address_listens_only_there(tmp_path, home):
+    (tmp_path / "net.yaml").write_text("organisations: [{name: a}, {name: b, host: 127.0.0.2}]")
+    assert "https://127.0.0.2:" in pocl(f"network up net.yaml --ledger embedded {NO_WORKERS}")
+    sockets = [each for node in processes_in(home) for each in node.net_connections()]
+    hosts = {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN}
+    assert hosts == {"127.0.0.1", "127.0.0.2"}
+    pocl("network status")
+
+
+@pytest.mark.parametrize(
+    ("line", "cure"),
+    [
+        ("up", "docker compose up"),
+        ("up --only m1", "docker compose up"),
+        ("upgrade", "docker compose up --build"),
+        ("down m1", "docker compose stop"),
+        ("down --kill", "docker compose kill"),
+    ],
+)
+def test_what_only_compose_can_do_to_containers_is_refused_with_its_command(home, line, cure):
+    home.mkdir()
+    (home / "containers.json").write_text('{"format":1,"name":"pocl"}')
+    assert f"`{cure}`" in pocl(f"network {line}", status=2)
+    assert [file.name for file in home.iterdir()] == ["containers.json"]
+
+
 def test_an_id_left_by_a_dead_process_is_never_signalled(home):
-    network = Network.create(home, Description(ledger="embedded", port=0))
+    network = ProcessRuntime.create(home, Description(ledger="embedded", port=0))
     (network.layout.root / "pids").mkdir()
     (network.layout.root / "pids/m1.pid").write_text(str(os.getpid()))
     assert {node.state for node in network.status()} == {"stopped"}

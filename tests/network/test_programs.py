@@ -6,8 +6,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from pocl_network import programs
 from pocl_network.errors import NetworkError
+from pocl_network.fabric import programs
 
 
 @pytest.fixture(autouse=True)
@@ -43,9 +43,9 @@ def archive(names=programs.PROGRAMS):
 def test_install_takes_the_programs_and_nothing_else_and_only_once(release, tmp_path):
     path, url = release
     path.write_bytes(archive())
-    assert not programs.installed()
+    assert programs.missing()
     folder = programs.install(url)
-    assert programs.installed()
+    assert not programs.missing()
     assert (folder / "peer").read_text() == "bin/peer"
     files = {file.name for file in tmp_path.rglob("*") if file.is_file()}
     assert files - {"lock", path.name} == set(programs.PROGRAMS)

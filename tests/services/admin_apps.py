@@ -32,7 +32,7 @@ from pocl_ledger.artifacts import sign_submission
 from pocl_ledger.home import Home
 from pocl_ledger.views import read_round
 from pocl_ledger.voting import approval
-from pocl_network.ports import free_ports
+from pocl_network.spec.ports import free_ports
 from pocl_service.configs import AdminConfig, AggregatorConfig, MinerConfig, Tls, dump_config
 
 POCL = (sys.executable, "-m", "pocl")

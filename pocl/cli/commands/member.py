@@ -192,9 +192,9 @@ def list_members(as_json: bool) -> None:
 
 
 def _hand_over(home: Home, name: str, organisation: str) -> bool:
-    from pocl_network import succession
+    from pocl_network.runtimes.table import find_runtime
 
-    if is_done := succession.hand_over(home, name, organisation):
+    if is_done := find_runtime(home.folder).hand_key(home.key_path(name), f"{organisation}-admin"):
         click.echo(f"The admin app of {organisation} has the key of {name}.")
     else:
         click.echo(

@@ -21,19 +21,17 @@ from pocl_ledger.client.wire import KEYLESS, Health
 from pocl_ledger.errors import LedgerError
 from pocl_ledger.home import Home
 from pocl_ledger.members import read_current_miners
-from pocl_network import programs
-from pocl_network.containers import Project
-from pocl_network.deployment import wait_for
-from pocl_network.description import REQUESTER, Description
 from pocl_network.errors import NetworkError
-from pocl_network.founding import RECOVERY
-from pocl_network.generation import hand_out
-from pocl_network.homes import clear_home
-from pocl_network.layout import Layout
-from pocl_network.logs import merge_logs
-from pocl_network.network import Network, remove_network, stop_network
-from pocl_network.services import PASSWORD
-from pocl_network.status import Status
+from pocl_network.fabric import programs
+from pocl_network.fabric.deployment import wait_for
+from pocl_network.generation.founding import RECOVERY
+from pocl_network.generation.network import hand_out
+from pocl_network.generation.services import PASSWORD
+from pocl_network.runtimes import Status
+from pocl_network.runtimes.logs import merge_logs
+from pocl_network.runtimes.processes import ProcessRuntime
+from pocl_network.runtimes.table import find_runtime
+from pocl_network.spec.description import REQUESTER, Description
 
 if TYPE_CHECKING:
     from pocl.tasks.preparing import Prepared
@@ -84,11 +82,15 @@ def up(
         click.echo("\n".join(f"  {home}" for home in homes))
         return
     home = Home.default_folder()
-    _refuse_containers(home, "start it with `docker compose up`")
-    if only:
-        Network(home).start(*only)
+    network = find_runtime(home)
+    # Only a network of processes is made by this command.
+    if only or not isinstance(network, ProcessRuntime):
+        network.start(*only)
         return
-    network = _open(home, file, overrides)
+    if network.layout.plan.exists():
+        _require_unchanged(network, file, overrides)
+    else:
+        network = ProcessRuntime.create(home, _describe(file, overrides))
     if not network.is_whole:
         click.echo("Starting. A majority of the organisations must do the same.", err=True)
     _start(network)
@@ -107,7 +109,7 @@ def up(
 @json_option
 def status(as_json: bool) -> None:
     """List the processes or containers. Exit 1 unless all are running."""
-    nodes = [_ask_admin(node) for node in _find(Home.default_folder()).status()]
+    nodes = [_ask_admin(node) for node in find_runtime(Home.default_folder()).status()]
     if as_json:
         print_json(nodes)
     else:
@@ -126,7 +128,7 @@ def status(as_json: bool) -> None:
 @click.option("-f", "--follow", is_flag=True, help="Go on printing.")
 def logs(names: Sequence[str], lines: int, follow: bool) -> None:
     """Print the logs of the named processes or containers, or of all."""
-    network = _find(Home.default_folder())
+    network = find_runtime(Home.default_folder())
     streams = {
         name: network.read_log(name, lines, follow=follow)
         for name in names or [node.name for node in network.status()]
@@ -138,9 +140,7 @@ def logs(names: Sequence[str], lines: int, follow: bool) -> None:
 @command.command()
 def upgrade() -> None:
     """Run this pocl's chaincode and services, over the same state."""
-    home = Home.default_folder()
-    _refuse_containers(home, "upgrade it with `docker compose up --build`")
-    if Network(home).upgrade():
+    if find_runtime(Home.default_folder()).upgrade():
         click.echo("The network runs this version.")
     else:
         click.echo("This version is approved here. It counts once a majority have upgraded.")
@@ -152,14 +152,9 @@ def upgrade() -> None:
 def down(names: Sequence[str], kill: bool) -> None:
     """Stop the named processes, or the whole network. The data stays."""
     home = Home.default_folder()
-    if names or kill:
-        _refuse_containers(home, "use `docker compose stop` or `docker compose kill`")
-        network = Network(home)
-        network.stop(*names or network.nodes, kill=kill)
-    elif Project.marks(home):
-        Project.load(home).stop()
-    elif Layout.in_home(home).root.exists():
-        stop_network(home)
+    network = find_runtime(home)
+    if names or kill or network.runs_from(home):
+        network.stop(*names, kill=kill)
     else:
         click.echo(f"No network runs from {home}.")
 
@@ -169,16 +164,13 @@ def down(names: Sequence[str], kill: bool) -> None:
 def reset(yes: bool) -> None:
     """Stop the network, and remove its ledger, models and keys."""
     home = Home.default_folder()
-    if not (Project.marks(home) or Layout.in_home(home).nodes.exists()):
+    network = find_runtime(home)
+    if not network.runs_from(home):
         click.echo(f"No network runs from {home}, so nothing was removed.")
         return
     if not yes and sys.stdin.isatty():
         click.confirm(f"Remove the ledger, the models and the keys in {home}?", abort=True)
-    if Project.marks(home):
-        Project.load(home).remove()
-        clear_home(home)
-    else:
-        remove_network(home)
+    network.remove()
     for empty in (*home.iterdir(), home):
         with suppress(OSError):
             empty.rmdir()
@@ -191,7 +183,7 @@ def first_task() -> None:
     home = Home.find()
     with home.connect() as ledger:
         miners = wait_for(read_current_miners, ledger)
-    wait_for(_queue, home, functools.cache(lambda: _draft(miners)))
+    wait_for(_queue_first_task, home, functools.cache(lambda: _prepare_first_task(miners)))
 
 
 def _describe(
@@ -217,23 +209,17 @@ def _describe(
     return replace(description, miners=tuple(miners))
 
 
-def _open(home: Path, file: Path | None, overrides: Sequence[str]) -> Network:
-    if not Layout.in_home(home).plan.exists():
-        return Network.create(home, _describe(file, overrides))
-    network = Network(home)
+def _require_unchanged(
+    network: ProcessRuntime, file: Path | None, overrides: Sequence[str]
+) -> None:
     made = network.plan.description
     asked = _describe(file, overrides, made) if file or overrides else made
     if changed := [k for k in made.__struct_fields__ if getattr(made, k) != getattr(asked, k)]:
         raise NetworkError(
-            f"the network in {home} was made with another `{'`, `'.join(changed)}`: start it as it "
-            "is with a plain `pocl network up`, remove it with `pocl network reset`, or set "
-            "POCL_HOME to a new folder"
+            f"the network in {network.home} was made with another `{'`, `'.join(changed)}`: start "
+            "it as it is with a plain `pocl network up`, remove it with `pocl network reset`, or "
+            "set POCL_HOME to a new folder"
         )
-    return network
-
-
-def _find(home: Path) -> Network | Project:
-    return Project.load(home) if Project.marks(home) else Network(home)
 
 
 def _ask_admin(node: Status) -> Status:
@@ -245,30 +231,23 @@ def _ask_admin(node: Status) -> Status:
     return node
 
 
-def _refuse_containers(home: Path, cure: str) -> None:
-    if Project.marks(home):
-        raise NetworkError(
-            f"the network in {home} runs in containers: {cure}, or remove it with "
-            "`pocl network reset`"
-        )
-
-
-def _start(network: Network) -> None:
+def _start(network: ProcessRuntime) -> None:
+    """Start the network, and queue its first task unless that was done before."""
     description, queued = network.plan.description, network.layout.root / "first-task-queued"
     miners = [miner.name for miner in description.miner_entries if not miner.data]
     holds_requester = network.plan.organisations[0] in network.organisations
     if queued.exists() or not (description.first_task and miners and holds_requester):
-        network.up()
+        network.start()
         return
     # Loading TensorFlow takes longer than all the rest.
     with ThreadPoolExecutor(1) as pool:
-        drafted = pool.submit(_draft, miners)
-        network.up()
-        wait_for(_queue, Home.find(network.home), drafted.result)
+        preparing = pool.submit(_prepare_first_task, miners)
+        network.start()
+        wait_for(_queue_first_task, Home.find(network.home), preparing.result)
     queued.touch()
 
 
-def _draft(miners: Sequence[str]) -> "Prepared":
+def _prepare_first_task(miners: Sequence[str]) -> "Prepared":
     from pocl.tasks.preparing import TaskFile, TaskSection, prepare_task
 
     file = TaskFile(task=TaskSection(rounds=20, epochs=3, learning_rate=0.003))
@@ -276,10 +255,10 @@ def _draft(miners: Sequence[str]) -> "Prepared":
     return prepare_task(file, document, FIRST_TASK, dict.fromkeys(miners, 1.0))
 
 
-def _queue(home: Home, draft: Callable[[], "Prepared"]) -> None:
+def _queue_first_task(home: Home, prepare: Callable[[], "Prepared"]) -> None:
     requester = home.identity(REQUESTER)
     with home.connect(requester) as ledger:
         if ledger.get(TASK, FIRST_TASK) is None:
-            prepared = draft()
+            prepared = prepare()
             task, contents = prepared.task, prepared.artifacts
             ledger.require(sign_submission(ledger.artifacts, requester, task, contents))

@@ -1,4 +1,4 @@
-"""Issue every certificate with `cryptogen`, and deal each node its own."""
+"""Issue every certificate with `cryptogen`, and give each node its own."""
 
 from pathlib import Path
 
@@ -7,14 +7,16 @@ import yaml
 from pocl_chaincode.encoding import encode
 from pocl_ledger.fabric.client import Profile
 from pocl_ledger.files import write_file
-from pocl_network import programs
-from pocl_network.description import LOOPBACK
-from pocl_network.layout import Layout
-from pocl_network.plan import Node, Plan
+from pocl_network.fabric import programs
+from pocl_network.spec.description import LOOPBACK
+from pocl_network.spec.layout import Layout
+from pocl_network.spec.plan import Node, Plan
+
+_LOCAL = ("localhost", LOOPBACK)
 
 
 class Certificates:
-    """The authorities' keys stay in `scratch`, and go with it."""
+    """A network's certificates. The authorities' keys stay in `scratch`, and go with it."""
 
     def __init__(self, plan: Plan, scratch: Path) -> None:
         self._plan = plan
@@ -42,30 +44,30 @@ class Certificates:
     def identity(self, node: Node) -> Path:
         return _only(self._node(node) / "msp" / "signcerts")
 
-    def deal(self, layout: Layout) -> None:
+    def distribute(self, layout: Layout) -> None:
         for node in self._nodes:
-            _deal_tls(self._node(node), layout.node(node.name))
+            _copy_tls(self._node(node), layout.node(node.name))
             if node.kind in ("peer", "orderer"):
                 msp = self._node(node) / "msp"
                 for file in filter(Path.is_file, msp.rglob("*")):
                     _copy(file, layout.node(node.name) / "msp" / file.relative_to(msp))
         for name in self._plan.organisations:
-            self._deal_client("User1", name, layout.client(name))
-            self._deal_client("Admin", name, layout.operator(name))
-            for orderer in self._plan.all("orderer", name)[:1]:
-                _deal_tls(self._user("Admin", orderer.msp), layout.operator(name) / "ordering")
+            self._copy_client("User1", name, layout.client(name))
+            self._copy_client("Admin", name, layout.operator(name))
+            if orderers := self._plan.all("orderer", name):
+                _copy_tls(self._user("Admin", orderers[0].msp), layout.operator(name) / "ordering")
 
     def _request(self, msp: str) -> dict[str, object]:
         specs = [
-            {"Hostname": node.name, "CommonName": node.name, "SANS": _names(node)}
+            {"Hostname": node.name, "CommonName": node.name, "SANS": [node.address.host, *_LOCAL]}
             for node in self._nodes
             if node.msp == msp
         ]
         return {"Name": msp, "Domain": msp, "EnableNodeOUs": True, "Specs": specs}
 
-    def _deal_client(self, user: str, organisation: str, target: Path) -> None:
+    def _copy_client(self, user: str, organisation: str, target: Path) -> None:
         source = self._user(user, organisation)
-        _deal_tls(source, target)
+        _copy_tls(source, target)
         _copy(_only(source / "msp" / "signcerts"), target / "identity.crt")
         _copy(_only(source / "msp" / "keystore"), target / "identity.key")
         peer = self._plan.one("peer", organisation).address
@@ -81,11 +83,7 @@ class Certificates:
         return self._authority(msp) / "users" / f"{user}@{msp}"
 
 
-def _names(node: Node) -> list[str]:
-    return [node.address.host, "localhost", LOOPBACK]
-
-
-def _deal_tls(source: Path, target: Path) -> None:
+def _copy_tls(source: Path, target: Path) -> None:
     for file in (source / "tls").iterdir():
         _copy(file, target / ("ca.crt" if file.stem == "ca" else f"tls{file.suffix}"))
 

@@ -11,26 +11,16 @@ import subprocess
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from pocl_network.errors import NetworkError
-from pocl_network.logs import read_log
-from pocl_network.ports import Address
+from pocl_network.runtimes.logs import read_log
 
 _GRACE_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Command:
-    arguments: Sequence[str | Path]
-    folder: Path
-    environment: Mapping[str, str] | None = None
-    addresses: Sequence[Address] = ()
-
-
-class Processes:
-    """With a `group` they join that process group. Otherwise each outlives the terminal."""
+class Supervisor:
+    """Starts, finds and stops processes. They join `group`, or else outlive the terminal."""
 
     def __init__(self, folder: Path, group: int | None = None) -> None:
         self._folder = folder
@@ -42,28 +32,17 @@ class Processes:
 
     def pid(self, name: str) -> int | None:
         """None unless it is running."""
-        try:
-            with self._pid_file(name).open("rb") as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return int(file.read() or 0) or None
-        except FileNotFoundError:
-            pass
+        with suppress(FileNotFoundError), self._pid_file(name).open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                text = file.read()  # Empty for a moment, while it starts.
+                return int(text) if text else None
         return None
 
     def running(self) -> list[str]:
         names = sorted(file.stem for file in self._folder.glob("pids/*.pid"))
         return [name for name in names if self.pid(name)]
-
-    def start(self, commands: Mapping[str, Command]) -> None:
-        """Start those that are not running, or none if one of their ports is taken."""
-        stopped = {name: command for name, command in commands.items() if not self.pid(name)}
-        for name, command in stopped.items():
-            for address in command.addresses:
-                address.require_free(name)
-        for name, command in stopped.items():
-            self._spawn(name, command)
 
     def stop(self, names: Iterable[str], *, kill: bool = False) -> None:
         """Returns once they are gone. With `kill` they get no chance to finish anything."""
@@ -87,7 +66,11 @@ class Processes:
                 last = b"".join(read_log(self.log(name), 5)).decode(errors="replace").strip()
                 raise NetworkError(f"{name} has stopped. {self.log(name)} ends with:\n{last}")
 
-    def _spawn(self, name: str, command: Command) -> None:
+    def start(
+        self, name: str, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]
+    ) -> None:
+        if self.pid(name):
+            return
         for path in (self._pid_file(name), self.log(name)):
             path.parent.mkdir(parents=True, exist_ok=True)
         self._pid_file(name).unlink(missing_ok=True)
@@ -95,9 +78,9 @@ class Processes:
             fcntl.flock(lock, fcntl.LOCK_EX)
             try:
                 child = self._children[name] = subprocess.Popen(
-                    command.arguments,
-                    cwd=command.folder,
-                    env=command.environment,
+                    arguments,
+                    cwd=folder,
+                    env=environment,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

@@ -5,9 +5,9 @@ from pathlib import Path
 import yaml
 
 from pocl_ledger.fabric.client import CHANNEL
-from pocl_network import programs
-from pocl_network.certificates import Certificates
-from pocl_network.plan import Plan
+from pocl_network.fabric import programs
+from pocl_network.fabric.certificates import Certificates
+from pocl_network.spec.plan import Plan
 
 _Section = dict[str, object]
 

@@ -5,14 +5,12 @@ from pathlib import Path
 import yaml
 
 from pocl_ledger.files import write_file
-from pocl_network.description import LOOPBACK
-from pocl_network.plan import Node
-
-_ANY_PORT = f"{LOOPBACK}:0"
+from pocl_network.spec.description import LOOPBACK
+from pocl_network.spec.plan import Hosting, Node
 
 # A node's operations server cannot be switched off, and lets whoever reaches it set the log level.
-# In a container it answers the health check. On a shared host it hides behind mutual TLS.
-_HEALTH = f"{LOOPBACK}:9443"
+# So unless the runtime needs it for health checks, it hides here behind mutual TLS.
+_ANY_PORT = f"{LOOPBACK}:0"
 
 # The chaincode runs as a service, so to build it is to pass on the address at which it listens.
 _BUILDER = {
@@ -20,7 +18,6 @@ _BUILDER = {
     "build": 'cp "$1/connection.json" "$3"',
     "release": 'mkdir -p "$2/chaincode/server" && cp "$1/connection.json" "$2/chaincode/server"',
 }
-_IMAGE_BUILDER = "/opt/hyperledger/ccaas_builder"
 
 
 def write_builder(folder: Path) -> None:
@@ -28,8 +25,8 @@ def write_builder(folder: Path) -> None:
         write_file(folder / "bin" / step, f"#!/bin/sh\n{line}\n".encode(), mode=0o755)
 
 
-def configure_peer(node: Node, folder: Path, *, container: bool) -> None:
-    if not container:
+def configure_peer(node: Node, folder: Path, hosting: Hosting) -> None:
+    if not hosting.builder:
         write_builder(folder / "builder")
     tls = {
         "enabled": True,
@@ -71,9 +68,7 @@ def configure_peer(node: Node, folder: Path, *, container: bool) -> None:
             },
         },
         "chaincode": {
-            "externalBuilders": [
-                {"name": "ccaas_builder", "path": _IMAGE_BUILDER if container else "./builder"}
-            ],
+            "externalBuilders": [{"name": "ccaas_builder", "path": hosting.builder or "./builder"}],
             "logging": {"level": "info", "shim": "info"},
             "installTimeout": "60s",
             "startuptimeout": "10s",
@@ -91,8 +86,8 @@ def configure_peer(node: Node, folder: Path, *, container: bool) -> None:
             "state": {"stateDatabase": "goleveldb", "totalQueryLimit": 2**31 - 1},
             "history": {"enableHistoryDatabase": False},
         },
-        "operations": {"listenAddress": _HEALTH}
-        if container
+        "operations": {"listenAddress": hosting.health}
+        if hosting.health
         else {"listenAddress": _ANY_PORT, "tls": tls},
         "metrics": {"provider": "disabled"},
     }
@@ -123,7 +118,7 @@ def _gossip(node: Node) -> dict[str, object]:
     }
 
 
-def configure_orderer(node: Node, folder: Path, *, container: bool) -> None:
+def configure_orderer(node: Node, folder: Path, hosting: Hosting) -> None:
     assert node.control
     tls = {
         "Enabled": True,
@@ -147,8 +142,8 @@ def configure_orderer(node: Node, folder: Path, *, container: bool) -> None:
         "Consensus": {"WALDir": "data/wal", "SnapDir": "data/snapshots"},
         "ChannelParticipation": {"MaxRequestBodySize": "8 MB"},
         "Admin": {"ListenAddress": str(node.control.listen), "TLS": tls},
-        "Operations": {"ListenAddress": _HEALTH}
-        if container
+        "Operations": {"ListenAddress": hosting.health}
+        if hosting.health
         else {"ListenAddress": _ANY_PORT, "TLS": tls},
         "Metrics": {"Provider": "disabled"},
     }

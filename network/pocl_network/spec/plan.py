@@ -9,14 +9,32 @@ import msgspec
 
 from pocl_chaincode.encoding import Record, encode
 from pocl_ledger.files import write_file
-from pocl_network.description import LOOPBACK, Description
-from pocl_network.errors import NetworkError
-from pocl_network.ports import Address, free_ports
+from pocl_network.spec.description import LOOPBACK, Description
+from pocl_network.spec.layout import read_record
+from pocl_network.spec.ports import Address, free_ports
 
 Kind = Literal["orderer", "peer", "chaincode", "admin", "miner", "aggregator"]
 
+FABRIC: tuple[Kind, ...] = ("orderer", "peer", "chaincode")
+SERVICES: tuple[Kind, ...] = ("admin", "miner", "aggregator")
 _PUBLIC = ("orderer", "peer", "admin")
 """The kinds of node that other organisations connect to."""
+
+
+class Hosting(Record, frozen=True):
+    """What a runtime decides about its nodes' addresses and configuration."""
+
+    host: str | None = None
+    """The pattern of a node's own host name. Without one, it is on its organisation's host."""
+    published_on: str | None = None
+    """The host at which commands reach the admin apps, where that differs from the nodes'."""
+    builder: str | None = None
+    """Where a peer finds Fabric's builder for chaincode servers. Without it, it gets ours."""
+    health: str | None = None
+    """The address at which a peer or an orderer answers health checks, without TLS."""
+
+
+SHARED_HOST = Hosting()
 
 
 class Node(Record, frozen=True):
@@ -31,16 +49,24 @@ class Node(Record, frozen=True):
 
     @property
     def addresses(self) -> list[Address]:
-        return [self.address, *filter(None, [self.control])]
+        return [self.address, self.control] if self.control else [self.address]
 
     @property
     def is_fabric(self) -> bool:
-        return self.kind in ("orderer", "peer", "chaincode")
+        return self.kind in FABRIC
+
+    @property
+    def speaks_tls(self) -> bool:
+        """Whether one of our own services does: on any host but the default one."""
+        return self.address.host not in (LOOPBACK, "localhost")
 
     @property
     def url(self) -> str:
         """Where one of our own services answers."""
-        return f"{'http' if self.address.local else 'https'}://{self.address}"
+        return self.url_at(self.address.host)
+
+    def url_at(self, host: str) -> str:
+        return f"{'https' if self.speaks_tls else 'http'}://{host}:{self.address.port}"
 
     @property
     def msp(self) -> str:
@@ -53,17 +79,19 @@ class Plan(Record, frozen=True):
     network: str
     """The name that calls carry. It is drawn, so that no call counts on a second network."""
     description: Description
-    containers: bool
     nodes: tuple[Node, ...]
+    containers: bool | msgspec.UnsetType = msgspec.UNSET
+    """Stored plans may have this key. Nothing reads it, since the home tells the runtime."""
 
     @classmethod
-    def draw(cls, description: Description, *, containers: bool = False) -> Self:
+    def draw(cls, description: Description, hosting: Hosting) -> Self:
+        """Name the nodes, and give each its host and its ports."""
         ports = itertools.count(description.port) if description.port else free_ports()
         members = {member.name: member for member in description.members}
 
         def node(name: str, kind: Kind, organisation: str) -> Node:
-            private = name if containers else LOOPBACK
-            public = name if containers else members[organisation].host
+            own = hosting.host and hosting.host.format(node=name)
+            private, public = own or LOOPBACK, own or members[organisation].host
             address = Address(public if kind in _PUBLIC else private, next(ports))
             control = Address(private, next(ports)) if kind == "orderer" else None
             return Node(name, kind, organisation, address, control)
@@ -80,16 +108,11 @@ class Plan(Record, frozen=True):
             for number in range(description.orderer_count):
                 name = description.in_turn(number).name
                 nodes.append(node(f"{name}-orderer{number // len(members) + 1}", "orderer", name))
-        return cls(1, f"pocl-{secrets.token_hex(6)}", description, containers, tuple(nodes))
+        return cls(1, f"pocl-{secrets.token_hex(6)}", description, tuple(nodes))
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            return msgspec.json.decode(path.read_bytes(), type=cls)
-        except msgspec.DecodeError as error:
-            raise NetworkError(
-                f"{path} is damaged or from a newer pocl ({error}): upgrade pocl, or restore it"
-            ) from None
+        return read_record(path, cls, "upgrade pocl, or restore it")
 
     def save(self, path: Path) -> None:
         write_file(path, msgspec.json.format(encode(self)))

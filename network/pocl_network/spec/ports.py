@@ -5,8 +5,9 @@ import socket
 from collections.abc import Iterator
 
 from pocl_chaincode.encoding import Record
-from pocl_network.description import LOOPBACK, is_loopback
+from pocl_ledger.client.addresses import is_loopback
 from pocl_network.errors import NetworkError
+from pocl_network.spec.description import LOOPBACK
 
 # Below the range from which systems number outgoing connections, so that a stopped network
 # finds its ports free again.
@@ -27,7 +28,9 @@ class Address(Record, frozen=True):
     @property
     def listen(self) -> "Address":
         """Behind NAT or in a container, a server does not know the address that reaches it."""
-        return Address(LOOPBACK if self.local else "0.0.0.0", self.port)
+        if not self.local:
+            return Address("0.0.0.0", self.port)
+        return Address(LOOPBACK, self.port) if self.host == "localhost" else self
 
     def is_free(self) -> bool:
         try:

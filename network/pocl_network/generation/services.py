@@ -5,11 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from pocl_ledger.files import write_file
-from pocl_network import tls
-from pocl_network.founding import governor
-from pocl_network.layout import Layout
-from pocl_network.plan import Node, Plan
-from pocl_service.configs import AdminConfig, AggregatorConfig, MinerConfig, MinerData, dump_config
+from pocl_network.generation import tls
+from pocl_network.generation.founding import governor
+from pocl_network.spec.layout import Layout
+from pocl_network.spec.plan import Node, Plan
+from pocl_service.configs import (
+    AdminConfig,
+    AggregatorConfig,
+    MinerConfig,
+    MinerData,
+    WorkerConfig,
+    dump_config,
+)
 
 CONFIG = "config.yaml"
 PASSWORD = "password"
@@ -20,7 +27,7 @@ def configure_services(plan: Plan, layout: Layout) -> None:
     trusted = b"".join(
         tls.certify(node.name, node.address.host, layout.node(node.name))
         for node in nodes
-        if not node.address.local
+        if node.speaks_tls
     )
     if trusted:
         for folder in (layout.root, *(layout.node(node.name) for node in nodes)):
@@ -31,25 +38,23 @@ def configure_services(plan: Plan, layout: Layout) -> None:
         write_file(folder / CONFIG, dump_config(config))
         if getattr(config, "password", None):
             password = secrets.token_urlsafe(18).encode()
-            copy = layout.belongings(node.organisation) / "passwords" / node.name
+            copy = layout.home_files(node.organisation) / "passwords" / node.name
             for path in (folder / PASSWORD, copy):
                 write_file(path, password, mode=0o600)
 
 
 def admin_apps(plan: Plan, organisation: str) -> list[Node]:
-    """An organisation's own comes first."""
+    """All of them, with the organisation's own first."""
     return sorted(plan.all("admin"), key=lambda node: node.organisation != organisation)
 
 
-def _config(
-    node: Node, plan: Plan, layout: Layout
-) -> AdminConfig | AggregatorConfig | MinerConfig[Any]:
+def _config(node: Node, plan: Plan, layout: Layout) -> AdminConfig | WorkerConfig:
     admins = tuple(admin.url for admin in admin_apps(plan, node.organisation))
     member = governor(node.organisation) if node.kind == "admin" else node.name
     shared: dict[str, Any] = {
         "key": Path(f"{member}.key"),
         "listen": str(node.address.listen),
-        "tls": None if node.address.local else tls.FILES,
+        "tls": tls.FILES if node.speaks_tls else None,
         "ca": Path(layout.trusted.name) if layout.trusted.exists() else None,
     }
     if node.kind == "aggregator":

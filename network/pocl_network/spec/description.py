@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from pocl_chaincode.encoding import Attributes, Name, Record
 from pocl_chaincode.records import MAX_MINERS, Seconds
+from pocl_ledger.client.addresses import is_loopback
 from pocl_service.configs import MinerData
 
 MAX_ORGANISATIONS = 20
@@ -16,7 +17,7 @@ LOOPBACK = "127.0.0.1"
 REQUESTER = "requester"
 
 _HOST = r"(?=.{1,253}$)[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*"
-_PARTS = "admin|auditor|chaincode|governor|home|operator|orderer[0-9]+|peer"
+_RESERVED_SUFFIXES = "admin|auditor|chaincode|governor|home|operator|orderer[0-9]+|peer"
 
 
 class Organisation(Record, frozen=True):
@@ -75,15 +76,19 @@ class Description(Record, frozen=True):
     @property
     def orderer_count(self) -> int:
         """Raft gains nothing from an even number, and SmartBFT needs four to bear one fault."""
+        if self.orderers:
+            return self.orderers
         count = len(self.members)
-        return self.orderers or (max(4, count) if self.consensus == "smartbft" else count - 1 | 1)
+        if self.consensus == "smartbft":
+            return max(4, count)
+        return count if count % 2 else count - 1
 
     def in_turn(self, number: int) -> Organisation:
-        """Whatever names no organisation is dealt to them in turn."""
+        """The organisation of the nth miner, aggregator, wallet or orderer that names none."""
         return self.members[number % len(self.members)]
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        """What the types cannot say: each fault's place, and its cure."""
+        """The faults that the types cannot rule out, each as its place and its cure."""
         names = [member.name for member in self.members]
         for index, member in enumerate(self.members):
             place = f"organisations[{index}]"
@@ -99,15 +104,13 @@ class Description(Record, frozen=True):
         for index, miner in enumerate(self.miner_entries):
             # Names become folders, and some systems ignore their case.
             name = miner.name.lower()
-            organisation, _, part = name.partition("-")
-            if name in taken or (organisation in names and re.fullmatch(_PARTS, part)):
+            organisation, _, suffix = name.partition("-")
+            if name in taken or (
+                organisation in names and re.fullmatch(_RESERVED_SUFFIXES, suffix)
+            ):
                 yield f"miners[{index}].name", f"{miner.name} is taken: choose another name"
             taken.add(name)
             if miner.organisation not in (None, *names):
                 yield f"miners[{index}].organisation", f"choose from {', '.join(names)}"
         if self.consensus == "smartbft" and self.orderer_count < 4:
             yield "orderers", "SmartBFT needs 4 or more to bear a fault"
-
-
-def is_loopback(host: str) -> bool:
-    return host in (LOOPBACK, "localhost")

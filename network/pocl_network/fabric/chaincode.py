@@ -11,8 +11,8 @@ from pocl_chaincode.encoding import digest, encode, sha256
 from pocl_chaincode.server import ServerConfig
 from pocl_ledger.fabric.client import CHAINCODE
 from pocl_ledger.files import write_file
-from pocl_network.layout import Layout
-from pocl_network.plan import Node, Plan
+from pocl_network.spec.layout import Layout
+from pocl_network.spec.plan import Node, Plan
 
 SOURCE = Path(pocl_chaincode.__file__).parent
 

@@ -5,19 +5,24 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NoReturn
 
 import docker
-import msgspec
 import requests
 
 from pocl_chaincode.encoding import Record
 from pocl_network.errors import NetworkError
-from pocl_network.homes import CONTAINERS
-from pocl_network.status import Status
+from pocl_network.generation.homes import clear_home
+from pocl_network.runtimes import Runtime, Status
+from pocl_network.spec.description import LOOPBACK
+from pocl_network.spec.layout import read_record
+from pocl_network.spec.plan import Hosting
 
 USER = 10001
 """Whom the containers run as."""
+
+MARKER = "containers.json"
+"""In a home, it names the Compose project that runs the network."""
 
 _JOBS = ("prepare", "deploy", "first-task")
 
@@ -26,19 +31,24 @@ class Project(Record, frozen=True):
     format: Literal[1]
     name: str
 
-    @staticmethod
-    def marks(home: Path) -> bool:
-        return (home / CONTAINERS).exists()
 
-    @classmethod
-    def load(cls, home: Path) -> Self:
-        try:
-            return msgspec.json.decode((home / CONTAINERS).read_bytes(), type=cls)
-        except msgspec.DecodeError as error:
-            raise NetworkError(
-                f"{home / CONTAINERS} is damaged or from a newer pocl ({error}): "
-                "`docker compose up` writes it anew"
-            ) from None
+class ContainerRuntime(Runtime):
+    hosting = Hosting(
+        host="{node}",
+        published_on=LOOPBACK,
+        builder="/opt/hyperledger/ccaas_builder",
+        health=f"{LOOPBACK}:9443",
+    )
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        project = read_record(home / MARKER, Project, "`docker compose up` writes it anew")
+        # Another project of the same name keeps its things, since they lack our label.
+        self._filters = {"label": [f"com.docker.compose.project={project.name}", "pocl"]}
+
+    @staticmethod
+    def runs_from(home: Path) -> bool:
+        return (home / MARKER).exists()
 
     def status(self) -> list[Status]:
         with _engine() as engine:
@@ -52,8 +62,7 @@ class Project(Record, frozen=True):
                 raise NetworkError(f"there is no container {name}: choose from {known}")
             yield from containers[name].logs(tail=lines, stream=True, follow=follow)
 
-    def copy_key(self, key: Path, name: str) -> bool:
-        """Put a key file into a container's folder. False if there is no such container."""
+    def hand_key(self, key: Path, name: str) -> bool:
         archive, content = io.BytesIO(), key.read_bytes()
         member = tarfile.TarInfo(key.name)
         member.size, member.mode, member.uid, member.gid = len(content), 0o600, USER, USER
@@ -63,24 +72,35 @@ class Project(Record, frozen=True):
             container = self._containers(engine).get(name)
             return bool(container and container.put_archive("/node", archive.getvalue()))
 
-    def stop(self) -> None:
+    def start(self, *names: str) -> None:
+        self._refuse("start it with `docker compose up`")
+
+    def upgrade(self) -> bool:
+        self._refuse("upgrade it with `docker compose up --build`")
+
+    def stop(self, *names: str, kill: bool = False) -> None:
+        if names or kill:
+            self._refuse("use `docker compose stop` or `docker compose kill`")
         with _engine() as engine:
             for container in self._containers(engine).values():
                 container.stop()
 
     def remove(self) -> None:
-        """Remove the containers, and the volumes with all their data. The images stay."""
+        """The images stay."""
         with _engine() as engine:
             for container in self._containers(engine).values():
                 container.remove(force=True, v=True)
             for kind in (engine.volumes, engine.networks):
                 for each in kind.list(filters=self._filters):
                     each.remove()
+        clear_home(self.home)
+        (self.home / MARKER).unlink()
 
-    @property
-    def _filters(self) -> dict[str, list[str]]:
-        """Another project of the same name keeps its things, since they lack our label."""
-        return {"label": [f"com.docker.compose.project={self.name}", "pocl"]}
+    def _refuse(self, cure: str) -> NoReturn:
+        raise NetworkError(
+            f"the network in {self.home} runs in containers: {cure}, or remove it with "
+            "`pocl network reset`"
+        )
 
     def _containers(self, engine: Any) -> dict[str, Any]:
         found = engine.containers.list(all=True, filters=self._filters, ignore_removed=True)

@@ -1,15 +1,19 @@
 """A new network's members: their keys, and the call that founds it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 from pocl_chaincode.calls import Found
 from pocl_chaincode.encoding import MONEY, Attributes
 from pocl_chaincode.records import Deadlines, Role, Settings
+from pocl_ledger.embedded import EmbeddedLedger
+from pocl_ledger.fabric.ledger import FabricLedger
 from pocl_ledger.files import write_file
 from pocl_ledger.identity import Identity
-from pocl_network.description import REQUESTER, Description
-from pocl_network.layout import Layout
-from pocl_network.plan import Plan
+from pocl_network.fabric.deployment import wait_for
+from pocl_network.spec.description import REQUESTER, Description
+from pocl_network.spec.layout import Layout
+from pocl_network.spec.plan import Plan
 
 FUNDS = 1_000_000 * MONEY
 RECOVERY = "recovery"
@@ -29,7 +33,7 @@ def write_founding(plan: Plan, layout: Layout) -> None:
     for name, role, organisation, attributes in _members(plan):
         identity = Identity(plan.network, name)
         key = f"{name}.key"
-        identity.save(layout.belongings(organisation) / "keys" / key)
+        identity.save(layout.home_files(organisation) / "keys" / key)
         if role == Role.GOVERNOR:
             identity.save(layout.node(plan.one("admin", organisation).name) / key)
         elif role in (Role.MINER, Role.AGGREGATOR):
@@ -39,10 +43,22 @@ def write_founding(plan: Plan, layout: Layout) -> None:
     balances = dict.fromkeys(plan.description.wallet_names, FUNDS)
     recovery = {name: Identity(plan.network, name) for name in plan.organisations}
     for name, identity in recovery.items():
-        identity.save(layout.belongings(name) / RECOVERY / f"{name}.key")
+        identity.save(layout.home_files(name) / RECOVERY / f"{name}.key")
     keys = {name: identity.key for name, identity in recovery.items()}
     founding = Found(tuple(members), _settings(plan.description), balances, keys)
     write_file(layout.founding, identities[0].sign(founding))
+
+
+def found_network(
+    plan: Plan, layout: Layout, organisation: str, watch: Callable[[], None] = lambda: None
+) -> None:
+    """Sent at every start: it counts once, and has new contracts upgrade the state at once."""
+    with (
+        FabricLedger(layout.operator(organisation), patience=0)
+        if plan.description.ledger == "fabric"
+        else EmbeddedLedger(layout.embedded)
+    ) as ledger:
+        wait_for(ledger.require, layout.founding.read_bytes(), watch=watch)
 
 
 def _members(plan: Plan) -> Iterator[tuple[str, Role, str, Attributes]]:
@@ -61,12 +77,9 @@ def _members(plan: Plan) -> Iterator[tuple[str, Role, str, Attributes]]:
 
 def _settings(description: Description) -> Settings:
     """With as many seats as miners there would be no contest, so a small network has fewer."""
-    usual = Settings()
-    half = (len(description.miner_entries) + 1) // 2
-    seconds = (
-        [description.deadline] * len(Deadlines.__struct_fields__) if description.deadline else []
-    )
-    return Settings(
-        winners=description.winners or min(usual.winners, half) or usual.winners,
-        deadlines=Deadlines(*seconds),
-    )
+    usual = Settings().winners
+    half = math.ceil(len(description.miner_entries) / 2)
+    seats = min(usual, half) if half else usual
+    phases = Deadlines.__struct_fields__
+    deadlines = dict.fromkeys(phases, description.deadline) if description.deadline else {}
+    return Settings(winners=description.winners or seats, deadlines=Deadlines(**deadlines))

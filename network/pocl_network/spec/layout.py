@@ -3,45 +3,32 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from pocl_network.errors import NetworkError
 
+T = TypeVar("T")
 
-@dataclass(frozen=True)
+
 class Layout:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.nodes = root / "nodes"
+        self.embedded = root / "ledger.sqlite"
+        self.plan = root / "plan.json"
+        """Written last, so a network without it was never started."""
+        self.founding = root / "founding.call"
+        """The signed call that founds the network. Any organisation may send it."""
+        self.trusted = root / "ca.crt"
+        """The certificates of those of our services that speak TLS."""
 
     @classmethod
     def in_home(cls, home: Path) -> Self:
         return cls(home / "network")
-
-    @property
-    def plan(self) -> Path:
-        """Written last, so a network without it was never started."""
-        return self.root / "plan.json"
-
-    @property
-    def nodes(self) -> Path:
-        return self.root / "nodes"
-
-    @property
-    def founding(self) -> Path:
-        """The signed call that founds the network. Any organisation may send it."""
-        return self.root / "founding.call"
-
-    @property
-    def trusted(self) -> Path:
-        """The certificates of those of our services that speak TLS."""
-        return self.root / "ca.crt"
-
-    @property
-    def embedded(self) -> Path:
-        return self.root / "ledger.sqlite"
 
     def node(self, name: str) -> Path:
         return self.nodes / name
@@ -54,7 +41,7 @@ class Layout:
         """The keys that join the organisation's nodes to the channel, and approve chaincode."""
         return self.node(f"{organisation}-operator")
 
-    def belongings(self, organisation: str) -> Path:
+    def home_files(self, organisation: str) -> Path:
         """The `keys/` and `passwords/` that the organisation's home starts with."""
         return self.node(f"{organisation}-home")
 
@@ -70,6 +57,13 @@ class Layout:
             ) from None
         with held:
             yield
+
+
+def read_record(path: Path, kind: type[T], cure: str) -> T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except msgspec.DecodeError as error:
+        raise NetworkError(f"{path} is damaged or from a newer pocl ({error}): {cure}") from None
 
 
 def remove(path: Path) -> None:

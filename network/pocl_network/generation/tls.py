@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from pocl_ledger.files import write_file
-from pocl_network.description import LOOPBACK
+from pocl_network.spec.description import LOOPBACK
 from pocl_service.configs import Tls
 
 FILES = Tls(Path("tls.crt"), Path("tls.key"))

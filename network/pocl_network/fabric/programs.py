@@ -15,14 +15,24 @@ from filelock import FileLock
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
+from pocl_ledger.files import read_pieces, write_file
 from pocl_network.errors import NetworkError
 
 VERSION = "3.1.4"
-PROGRAMS = ("peer", "orderer", "configtxgen", "cryptogen", "osnadmin")
+PROGRAMS = ("peer", "orderer", "configtxgen", "cryptogen")
 RELEASES = "https://github.com/hyperledger/fabric/releases/download"
 
 MAX_BYTES = 1 << 30
 """For the archive, and for each program in it."""
+
+# Left at `info`, these write several lines for each read and each transaction.
+_CHATTY = "endorser,gateway,comm.grpc.server,lifecycle,gossip.privdata,committer.txvalidator"
+_ALARMIST = "grpc,gateway.responsechecker,orderer.common.broadcast"
+TUNING = {
+    "GOGC": "300",
+    "FABRIC_LOGGING_SPEC": f"info:{_CHATTY}=warn:{_ALARMIST}=error",
+    "FABRIC_LOGGING_FORMAT": "%{time:2006-01-02 15:04:05.000} %{level} [%{module}] %{message}",
+}
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 
@@ -37,14 +47,10 @@ def missing() -> list[str]:
     return [name for name in PROGRAMS if not shutil.which(folder() / name)]
 
 
-def installed() -> bool:
-    return not missing()
-
-
 def install(releases: str = RELEASES) -> Path:
     """Give the programs' folder, after filling the cache if it lacks any: all or nothing."""
     target = folder()
-    if installed():
+    if not missing():
         return target
     if os.environ.get("POCL_FABRIC_BIN"):
         raise NetworkError(
@@ -58,7 +64,7 @@ def install(releases: str = RELEASES) -> Path:
             FileLock(target.with_name("lock")),
             tempfile.TemporaryDirectory(dir=target.parent) as scratch,
         ):
-            if not installed():
+            if missing():
                 archive, draft = Path(scratch, "release"), Path(scratch, "bin")
                 _download(url, archive)
                 _unpack(archive, draft)
@@ -121,7 +127,6 @@ def _download(url: str, path: Path) -> None:
 
 def _unpack(archive: Path, target: Path) -> None:
     """Only the programs are taken, under names of our own choosing."""
-    target.mkdir()
     wanted = {Path("bin", name) for name in PROGRAMS}
     with tarfile.open(archive, "r:gz") as release:
         for member in release:
@@ -129,8 +134,6 @@ def _unpack(archive: Path, target: Path) -> None:
             fits = name in wanted and member.isfile() and member.size <= MAX_BYTES
             if fits and (content := release.extractfile(member)):
                 wanted.remove(name)
-                with (target / name.name).open("wb") as file:
-                    shutil.copyfileobj(content, file)
-                (target / name.name).chmod(0o755)
+                write_file(target / name.name, read_pieces(content), mode=0o755, sync=False)
     if wanted:
         raise OSError(f"the archive lacks {', '.join(sorted(map(str, wanted)))}")

@@ -13,9 +13,9 @@ from fabric_protos.peer.query_pb2 import ChannelQueryResponse
 from pocl_ledger.errors import Unavailable
 from pocl_ledger.fabric.client import CHAINCODE, CHANNEL, Client
 from pocl_ledger.fabric.gateway import Gateway
-from pocl_network.chaincode import package_id
 from pocl_network.errors import NetworkError
-from pocl_network.plan import Node
+from pocl_network.fabric.chaincode import package_id
+from pocl_network.spec.plan import Node
 
 _LIFECYCLE = "_lifecycle"
 
@@ -62,7 +62,7 @@ class Operator:
             self._gateway.administer(_LIFECYCLE, _request(request))
 
     def approve(self, version: str) -> None:
-        definition, approvals, _ = self._standing(version)
+        definition, approvals, _ = self._read_definition(version)
         if not approvals[self._organisation]:
             source = {"local_package": {"package_id": package_id(self._package)}}
             request = lifecycle.ApproveChaincodeDefinitionForMyOrgArgs(**definition, source=source)
@@ -70,7 +70,7 @@ class Operator:
 
     def commit(self, version: str) -> bool:
         """Put a version in force, unless it still lacks the approval of a majority."""
-        definition, approvals, in_force = self._standing(version)
+        definition, approvals, in_force = self._read_definition(version)
         if in_force:
             return True
         approvers = [name for name in approvals if approvals[name]]
@@ -79,12 +79,13 @@ class Operator:
         self._transact(lifecycle.CommitChaincodeDefinitionArgs(**definition), approvers)
         return True
 
-    def _standing(self, version: str) -> tuple[dict[str, Any], dict[str, bool], bool]:
+    def _read_definition(self, version: str) -> tuple[dict[str, Any], dict[str, bool], bool]:
         """The definition that names a version, who has approved it, and whether it is in force."""
         listed = self._query(lifecycle.QueryChaincodeDefinitionsArgs()).chaincode_definitions
         current = next((each for each in listed if each.name == CHAINCODE), None)
         in_force = current is not None and current.version == version
-        sequence = (current.sequence if current else 0) + (0 if in_force else 1)
+        latest = current.sequence if current else 0
+        sequence = latest if in_force else latest + 1
         definition = {"name": CHAINCODE, "version": version, "sequence": sequence}
         if in_force:
             answer = self._query(lifecycle.QueryChaincodeDefinitionArgs(name=CHAINCODE))

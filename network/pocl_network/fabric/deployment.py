@@ -7,11 +7,10 @@ from typing import TypeVar
 from pocl_ledger.errors import Unavailable
 from pocl_ledger.fabric.failures import patiently
 from pocl_ledger.fabric.ledger import FabricLedger
-from pocl_ledger.ledger import Ledger
 from pocl_network.errors import NetworkError
-from pocl_network.layout import Layout
-from pocl_network.operator import Operator
-from pocl_network.plan import Plan
+from pocl_network.fabric.operator import Operator
+from pocl_network.spec.layout import Layout
+from pocl_network.spec.plan import Plan
 
 T = TypeVar("T")
 
@@ -43,7 +42,7 @@ def deploy(
     version: str,
     watch: Callable[[], None] = lambda: None,
 ) -> bool:
-    """Act for some of the organisations. False if the version awaits the approval of others."""
+    """Join the channel and approve a version. False if it awaits other organisations' approval."""
     with ExitStack() as stack:
         operators = {
             name: stack.enter_context(closing(Operator(layout.operator(name))))
@@ -63,15 +62,3 @@ def deploy(
         with FabricLedger(layout.operator(name), patience=0) as ledger:
             wait_for(ledger.probe, watch=watch)
     return True
-
-
-def found_network(
-    layout: Layout, organisation: str, watch: Callable[[], None] = lambda: None
-) -> None:
-    with FabricLedger(layout.operator(organisation), patience=0) as ledger:
-        wait_for(send_founding, ledger, layout, watch=watch)
-
-
-def send_founding(ledger: Ledger, layout: Layout) -> None:
-    """Sent at every start: it counts once, and has new contracts upgrade the state at once."""
-    ledger.require(layout.founding.read_bytes())

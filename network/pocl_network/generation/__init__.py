@@ -1,0 +1,1 @@
+"""Writing a new network's keys and configuration, whichever runtime will run it."""

@@ -1,0 +1,1 @@
+"""What a network is: its description, its nodes and their addresses, and its folders."""
