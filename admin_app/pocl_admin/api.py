@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from flask import Blueprint, Response, abort, request
 from msgspec import Raw
@@ -20,6 +20,7 @@ from pocl_admin.watch import Watch
 from pocl_chaincode.calls import MAX_BATCH_BYTES
 from pocl_chaincode.functions import Query
 from pocl_chaincode.records import Member, Role
+from pocl_ledger.artifacts import check_digest
 from pocl_ledger.client import credentials, wire
 from pocl_ledger.client.credentials import Signer
 from pocl_ledger.errors import BadArtifact, Forbidden, LedgerError
@@ -84,9 +85,7 @@ class Api:
 
     def health(self) -> Response:
         self._watch.now()
-        kind: Literal["fabric", "embedded"]
-        kind = "fabric" if hasattr(self._ledger, "blocks") else "embedded"
-        about = self._door.governor.network, self._door.organisation, kind
+        about = self._door.governor.network, self._door.organisation, self._ledger.kind()
         return reply(wire.Health(wire.KEYLESS if self._door.keys.lacks else "ok", *about))
 
     def openapi(self) -> Response:
@@ -150,8 +149,6 @@ class Api:
     def fabric_blocks(self) -> Response:
         self._insider()
         start = read_query(wire.Start).start
-        if not hasattr(self._ledger, "blocks"):
-            abort(404, "this network runs on the embedded ledger, which has no Fabric blocks")
         blocks = (block.SerializeToString() for block in self._ledger.blocks(start))
         return reply(wire.FabricBlocks(*_page(blocks, len)))
 
@@ -161,14 +158,12 @@ class Api:
         warrant = request.headers.get(wire.WARRANT)
         if wire.BETWEEN_ADMINS in request.headers:
             self._access.check_download(self._principal(member, warrant, digest), digest)
-            path = self._store.own_copy(digest)
-            if path is None:
-                raise BadArtifact(f"{self._door.organisation} has no artifact {digest}")
+            file = self._store.open_own(digest)
         else:
             self._access.check_download(member, digest)
-            path = self._store.find(digest, warrant)
+            file = self._store.open(digest, warrant)
         log.info("served artifact %s to %s", digest[:12], member.name)
-        return reply_with_file(path.open("rb", buffering=0))
+        return reply_with_file(file)
 
     def upload(self, digest: str) -> Response:
         sender = self._insider()
@@ -180,7 +175,7 @@ class Api:
         # Even a tiny file takes a block of the disk.
         self._uploads.spend((sender.name, member.name), max(size, 4096))
         try:
-            self._store.receive(digest, read_pieces(body))
+            self._store.own.receive(digest, read_pieces(body))
         except BadArtifact as error:
             abort(400, str(error))
         receipts = (self._store.sign if passed_on else self._store.spread)(digest, member.name)
@@ -240,8 +235,10 @@ class Api:
 
 
 def _check_digest(digest: str) -> None:
-    if not wire.is_digest(digest):
-        abort(400, "an artifact's name is its SHA-256 in lower-case hexadecimal")
+    try:
+        check_digest(digest)
+    except BadArtifact as error:
+        abort(400, str(error))
 
 
 def _page(items: Iterable[T], size: Callable[[T], int]) -> tuple[list[T], bool]:

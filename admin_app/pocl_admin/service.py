@@ -14,6 +14,7 @@ from pocl_admin.relay import Relay
 from pocl_admin.store import Store
 from pocl_admin.timekeeper import Timekeeper
 from pocl_admin.watch import Watch
+from pocl_ledger.artifacts import ArtifactFolder, Artifacts
 from pocl_ledger.client.endpoint import Endpoint
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import Misconfigured
@@ -36,7 +37,7 @@ def serving(config: AdminConfig, tools: Tools | None = None) -> Iterator[str]:
     with ExitStack() as stack:
         ledger = stack.enter_context(_open_ledger(config))
         governor = Governor(identity, config.key.parent, config.organisation, ledger)
-        store = Store(config.folder / "artifacts", governor, ledger, others)
+        store = Store(_open_artifacts(config), governor, ledger, others)
         watch = Watch(ledger, governor)
         access = Access(ledger, watch)
         relay = Relay(ledger, access, identity, metrics)
@@ -52,6 +53,15 @@ def serving(config: AdminConfig, tools: Tools | None = None) -> Iterator[str]:
         stack.callback(watch.close)
         Timekeeper(ledger, watch, governor, config.round_every)
         yield url
+
+
+def _open_artifacts(config: AdminConfig) -> Artifacts:
+    """Where the organisation keeps its own copies."""
+    folder = config.folder / "artifacts"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    for unfinished in folder.glob(".*.part"):
+        unfinished.unlink()
+    return ArtifactFolder(folder)
 
 
 def _open_ledger(config: AdminConfig) -> Ledger:

@@ -3,9 +3,11 @@
 import hashlib
 import io
 import re
+import tempfile
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
@@ -14,22 +16,26 @@ from cachetools import LRUCache
 from pocl_chaincode.calls import Body, Receipts, SubmitTask
 from pocl_chaincode.receipts import find_artifacts
 from pocl_chaincode.records import Task
-from pocl_ledger.errors import BadArtifact
+from pocl_ledger.errors import BadArtifact, DamagedArtifact
 from pocl_ledger.files import read_pieces, write_file
 from pocl_ledger.identity import Identity
 
 MAX_ARTIFACT_BYTES = 4 << 30
+_IN_MEMORY = 16 << 20
 _REMEMBERED = 64
 """Receipts are asked for right after their artifacts are stored."""
 
 
 class Artifacts(ABC):
+    """A place for artifacts. A new kind of place needs only `open` and `_keep`."""
+
     @abstractmethod
     def open(self, digest: str) -> IO[bytes]:
         """Raises `BadArtifact` if there is no good copy, or `Unavailable` if that is unknown."""
 
     @abstractmethod
-    def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None: ...
+    def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None:
+        """Store a file that is known to have this hash."""
 
     def get(self, digest: str) -> bytes:
         with self.open(digest) as file:
@@ -46,6 +52,11 @@ class Artifacts(ABC):
         self._keep(digest, file, lasting)
         file.seek(0)
         return digest
+
+    def receive(self, digest: str, pieces: Iterable[bytes]) -> None:
+        """Store a stream, safe from a loss of power, unless its hash turns out to be another."""
+        with spool(digest, pieces) as file:
+            self._keep(digest, file, lasting=True)
 
     def receipts(self, body: Body) -> Receipts:
         """For the artifacts that a call names, if they were just stored through here."""
@@ -77,13 +88,13 @@ class Receipted(Artifacts):
 
 
 class ArtifactFolder(Artifacts):
+    """Artifacts as files in one folder, each named by its hash."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def path(self, digest: str) -> Path:
-        if not re.fullmatch("[0-9a-f]{64}", digest):
-            raise BadArtifact(f"{digest[:80]!r} is not a SHA-256 in hexadecimal")
-        return self.folder / digest
+        return self.folder / check_digest(digest)
 
     def list(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("?" * 64))
@@ -94,12 +105,22 @@ class ArtifactFolder(Artifacts):
         except FileNotFoundError:
             raise BadArtifact(f"artifact {digest} is missing") from None
 
+    def receive(self, digest: str, pieces: Iterable[bytes]) -> None:
+        """Straight into the folder, so that a large artifact is written only once."""
+        write_file(self.path(digest), _checking(pieces, digest), mode=0o600)
+
     def _keep(self, digest: str, file: IO[bytes], lasting: bool) -> None:
         write_file(self.path(digest), read_pieces(file), sync=lasting)
 
 
+def check_digest(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", text):
+        raise BadArtifact(f"{text[:80]!r} is not a SHA-256 in lower-case hexadecimal")
+    return text
+
+
 def hash_file(file: IO[bytes]) -> str:
-    """Of what lies ahead in a file, which stays where it is."""
+    """The SHA-256 of the rest of a file. The file's position is left as it was."""
     start, digest = file.tell(), hashlib.sha256()
     for piece in read_pieces(file):
         digest.update(piece)
@@ -110,8 +131,30 @@ def hash_file(file: IO[bytes]) -> str:
 def checked(file: IO[bytes], digest: str) -> IO[bytes]:
     if hash_file(file) != digest:
         file.close()
-        raise BadArtifact(f"artifact {digest} does not match its hash")
+        raise DamagedArtifact(f"artifact {digest} does not match its hash")
     return file
+
+
+def spool(digest: str, pieces: Iterable[bytes]) -> IO[bytes]:
+    """A stream as a temporary file, if it has this hash."""
+    with ExitStack() as unless_whole:
+        file = unless_whole.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY))
+        # `writelines` would take all into memory before it turned to the disk.
+        for piece in _checking(pieces, digest):
+            file.write(piece)
+        unless_whole.pop_all()
+    file.seek(0)
+    return file
+
+
+def _checking(pieces: Iterable[bytes], digest: str) -> Iterator[bytes]:
+    """The same pieces, and then an error if their hash is another."""
+    found = hashlib.sha256()
+    for piece in pieces:
+        found.update(piece)
+        yield piece
+    if found.hexdigest() != digest:
+        raise DamagedArtifact(f"artifact {digest} does not match its hash")
 
 
 def sign_submission(

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -17,8 +18,8 @@ from pocl_chaincode.functions import Query, read_page
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.state import Refused
 from pocl_chaincode.tables import UPGRADE
-from pocl_ledger.errors import LedgerError, Unavailable
-from pocl_ledger.ledger import Entry, Event, Ledger
+from pocl_ledger.errors import LedgerError, NotFound, Unavailable
+from pocl_ledger.ledger import Entry, Event, Ledger, LedgerKind
 
 FORMER = "format-1/"
 """Under this prefix lies the state as an upgrade found it, from which an audit replays."""
@@ -68,6 +69,9 @@ class EmbeddedLedger(Ledger):
                 self._db.execute("PRAGMA synchronous = FULL")
                 if not version:
                     self._db.executescript(_SCHEMA)
+
+    def kind(self) -> LedgerKind:
+        return "embedded"
 
     def commit(self, calls: Sequence[bytes]) -> list[Outcome]:
         batch = Batch(self.now(), self._relay, tuple(calls))
@@ -127,6 +131,9 @@ class EmbeddedLedger(Ledger):
                 previous = link
                 yield Entry(str(number), _decode_batch(batch), _decode_outcomes(outcomes))
 
+    def blocks(self, start: int = 0) -> Iterator[Any]:
+        raise NotFound("this network runs on the embedded ledger, which has no Fabric blocks")
+
     def close(self) -> None:
         with self._lock:
             self._db.close()
@@ -156,12 +163,10 @@ class EmbeddedLedger(Ledger):
         query = f"SELECT number, {columns} FROM batches WHERE number > ? ORDER BY number LIMIT ?"
         return self._db.execute(query, (after, _PAGE)).fetchall()
 
-    def _look_up(self, keys: Sequence[str]) -> Mapping[str, bytes]:
-        query = "SELECT key, value FROM state WHERE key IN (SELECT value FROM json_each(?))"
-        return dict(self._db.execute(query, (encode(keys).decode(),)))
-
     def _fetch(self, keys: Sequence[str]) -> list[bytes | None]:
-        return list(map(self._look_up(keys).get, keys))
+        query = "SELECT key, value FROM state WHERE key IN (SELECT value FROM json_each(?))"
+        found = dict(self._db.execute(query, (encode(keys).decode(),)))
+        return list(map(found.get, keys))
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

@@ -19,6 +19,14 @@ class OutcomeUnknown(Unavailable):
     """The transaction was submitted, and may or may not have taken effect."""
 
 
+class SlowDown(Unavailable):
+    """An admin app asks for a pause of `seconds`."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 class CallRefused(LedgerError):
     """The contracts did not accept a call that had to succeed."""
 
@@ -29,6 +37,14 @@ class CallRefused(LedgerError):
 
 class BadArtifact(LedgerError):
     """No copy of an artifact exists, or none matches its hash."""
+
+
+class DamagedArtifact(BadArtifact):
+    """There are bytes under an artifact's name, and they have another hash."""
+
+
+class BadEvidence(LedgerError):
+    """The ledger's blocks are not what its organisations signed."""
 
 
 class Misconfigured(LedgerError):

@@ -14,7 +14,10 @@ PIECE = 1 << 20
 def write_file(
     path: Path, data: bytes | Iterable[bytes], *, mode: int = 0o644, sync: bool = True
 ) -> None:
-    """With `sync`, the file also survives a loss of power."""
+    """Write a draft, and rename it once it is whole. If `data` raises, the old file stays.
+
+    With `sync`, the file also survives a loss of power.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
@@ -27,16 +30,12 @@ def write_file(
     finally:
         draft.unlink(missing_ok=True)
     if sync:
-        sync_path(path.parent)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def read_pieces(file: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(file.read, PIECE), b"")
-
-
-def sync_path(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

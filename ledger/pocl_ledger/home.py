@@ -26,6 +26,7 @@ from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
 
 if TYPE_CHECKING:
+    # Loading `requests` would add half to the time of a command that only reads a run's folder.
     from pocl_ledger.client.ledger import HttpLedger
 
 FORMAT = 1
@@ -135,7 +136,7 @@ class Home:
 
     def held_keys(self, ledger: Ledger, *roles: Role) -> list[Identity]:
         """The keys here of current members with one of some roles, the first role first."""
-        members = MEMBER.rows(ledger.read([MEMBER.key(name) for name in self.names()])).values()
+        members = ledger.get_many(MEMBER, self.names()).values()
         found = [m.name for role in roles for m in members if m.role == role and not m.removed]
         if not found:
             wanted = " or ".join(f"{'an' if role[0] in 'aeiou' else 'a'} {role}" for role in roles)
@@ -187,7 +188,7 @@ class Home:
 
 def _read_wallets(ledger: Ledger, identities: Sequence[Identity]) -> list[tuple[Member, int]]:
     keys = {identity.name: identity.key for identity in identities}
-    members = MEMBER.rows(ledger.read([MEMBER.key(name) for name in keys]))
+    members = ledger.get_many(MEMBER, keys)
     balances = read_balances(ledger, *keys)
     return [
         (member, balances[name]) for name, member in members.items() if member.key == keys[name]

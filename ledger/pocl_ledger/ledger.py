@@ -1,8 +1,8 @@
 """The one interface to a ledger: send calls, read state, follow events, walk batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Self, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, Self, TypeVar
 
 import tenacity
 
@@ -23,6 +23,8 @@ from pocl_chaincode.words import Why
 from pocl_ledger.errors import CallRefused, Conflict, NotFound, Unavailable
 
 T = TypeVar("T")
+
+LedgerKind = Literal["embedded", "fabric"]
 
 
 class Event(Record, frozen=True):
@@ -45,6 +47,10 @@ class Ledger(ABC):
     """Safe to share between threads. A read sees every call that `send` has returned for."""
 
     @abstractmethod
+    def kind(self) -> LedgerKind:
+        """What keeps the ledger, however it is reached."""
+
+    @abstractmethod
     def commit(self, calls: Sequence[bytes]) -> list[Outcome]:
         """Make one attempt to run signed calls as one transaction."""
 
@@ -63,6 +69,10 @@ class Ledger(ABC):
     @abstractmethod
     def walk(self, after: str = "") -> Iterator[Entry]:
         """Every transaction that took effect, in order, up to now."""
+
+    @abstractmethod
+    def blocks(self, start: int = 0) -> Iterator[Any]:
+        """A peer's Fabric blocks up to now, as it stores them. `NotFound` on any other kind."""
 
     @abstractmethod
     def close(self) -> None:
@@ -131,6 +141,10 @@ class Ledger(ABC):
         if value is None:
             raise NotFound(f"the ledger has no {table.name} {row}".strip())
         return value
+
+    def get_many(self, table: Table[T], rows: Iterable[str | int]) -> dict[str, T]:
+        """Those of the rows that exist, in one read."""
+        return table.rows(self.read([table.key(row) for row in rows]))
 
     def rows(self, table: Table[T], prefix: str = "") -> dict[str, T]:
         return table.rows(self.read(prefixes=[table.key(prefix)]))

@@ -3,8 +3,8 @@
 from pocl_chaincode.calls import Found, Transfer
 from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Role
-from pocl_ledger.fabric.failures import patiently
 from pocl_ledger.identity import Identity
+from pocl_ledger.retrying import patiently
 
 
 def identity(name):

@@ -11,7 +11,7 @@ from fabric_protos.common import common_pb2 as common
 from fabric_protos.msp.identities_pb2 import SerializedIdentity
 from fabric_protos.peer import transaction_pb2
 
-from pocl_ledger.fabric.consortium import BadEvidence
+from pocl_ledger.errors import BadEvidence
 from pocl_ledger.fabric.evidence import verify
 from pocl_ledger.fabric.transaction import Transaction
 

@@ -16,8 +16,8 @@ from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, MSPConfig
 from handmade import Draft, Holder, assert_only_the_peers_verdict_passes, order, sealed, verdict
 
 from pocl_chaincode import functions
+from pocl_ledger.errors import BadEvidence
 from pocl_ledger.fabric.client import CHAINCODE, CHANNEL, Client
-from pocl_ledger.fabric.consortium import BadEvidence
 from pocl_ledger.fabric.evidence import block_hash, header_bytes, verify
 from pocl_ledger.fabric.transaction import Transaction
 

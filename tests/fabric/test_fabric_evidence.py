@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pocl_chaincode import functions
-from pocl_ledger.errors import LedgerError
+from pocl_ledger.errors import BadEvidence, LedgerError
 from pocl_ledger.fabric.archive import load_blocks, save_blocks
 from pocl_ledger.fabric.client import CHAINCODE, Client
-from pocl_ledger.fabric.consortium import BadEvidence
 from pocl_ledger.fabric.evidence import header_bytes, verify
 from pocl_ledger.fabric.transaction import Transaction
 

@@ -18,9 +18,9 @@ from pocl_chaincode.encoding import encode
 from pocl_chaincode.tables import LANE, MEMBER, NETWORK, OUTCOME
 from pocl_ledger.errors import Conflict, LedgerError, OutcomeUnknown, Unavailable
 from pocl_ledger.fabric.client import CHAINCODE
-from pocl_ledger.fabric.failures import patiently
 from pocl_ledger.fabric.ledger import FabricLedger
 from pocl_ledger.fabric.transaction import Transaction
+from pocl_ledger.retrying import patiently
 
 pytestmark = pytest.mark.fabric
 

@@ -24,9 +24,8 @@ from handmade import (
 
 from pocl_chaincode import functions
 from pocl_chaincode.encoding import encode
-from pocl_ledger.errors import LedgerError
+from pocl_ledger.errors import BadEvidence, LedgerError
 from pocl_ledger.fabric.client import CHAINCODE
-from pocl_ledger.fabric.consortium import BadEvidence
 from pocl_ledger.fabric.evidence import verify
 from pocl_ledger.fabric.transaction import batches
 

@@ -10,7 +10,7 @@ from fabric_parts import found, settle, transfer
 from fabric_protos.common import common_pb2 as common
 
 from pocl_chaincode.tables import LANE
-from pocl_ledger.fabric.consortium import BadEvidence
+from pocl_ledger.errors import BadEvidence
 from pocl_ledger.fabric.evidence import verify
 from pocl_network.errors import NetworkError
 from pocl_network.fabric import chaincode

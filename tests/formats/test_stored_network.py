@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from network.terminal import Terminal
-from pocl_ledger.fabric.consortium import BadEvidence
+from pocl_ledger.errors import BadEvidence
 from pocl_ledger.fabric.evidence import verify
 from pocl_ledger.home import Home
 from pocl_network.runtimes.processes import ProcessRuntime

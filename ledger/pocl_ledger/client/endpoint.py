@@ -1,5 +1,6 @@
 """One admin app, as a client talks to it. Each way to fail has its own type."""
 
+import io
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +16,15 @@ from pocl_chaincode.records import Outcome
 from pocl_ledger.artifacts import MAX_ARTIFACT_BYTES
 from pocl_ledger.client import credentials, wire
 from pocl_ledger.client.addresses import check_url, is_loopback
-from pocl_ledger.errors import Denied, Forbidden, LedgerError, Misconfigured, NotFound, Unavailable
+from pocl_ledger.errors import (
+    Denied,
+    Forbidden,
+    LedgerError,
+    Misconfigured,
+    NotFound,
+    SlowDown,
+    Unavailable,
+)
 from pocl_ledger.files import PIECE
 from pocl_ledger.identity import Identity
 
@@ -23,13 +32,9 @@ T = TypeVar("T")
 
 CONNECT_SECONDS = 3
 ANSWER_SECONDS = 30
+RELAY_SECONDS = 300
+"""How long an admin app may take to move a large artifact to or from the others."""
 MAX_ANSWER_BYTES = 256 << 20
-
-
-class SlowDown(Unavailable):
-    def __init__(self, message: str, seconds: float) -> None:
-        super().__init__(message)
-        self.seconds = seconds
 
 
 class NoneTaken(LedgerError):
@@ -78,6 +83,19 @@ class Endpoint:
             return msgspec.json.decode(answer, type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise Unavailable(f"{self.url} does not answer as an admin app: {error}") from None
+
+    def upload(
+        self, digest: str, file: IO[bytes], identity: Identity, headers: Mapping[str, str] = {}
+    ) -> dict[str, bytes]:
+        """Store a whole file as an artifact, and answer with the organisations' receipts."""
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        # `requests` would send an empty file in chunks, which an admin app refuses.
+        source, wait = file if size else None, min(RELAY_SECONDS, size / PIECE)
+        target = f"/v1/artifacts/{digest}"
+        return self.ask(
+            wire.Stored, "PUT", target, identity, upload=source, headers=headers, wait=wait
+        ).receipts
 
     def download(
         self, digest: str, identity: Identity, headers: Mapping[str, str], wait: float

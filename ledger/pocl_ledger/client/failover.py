@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from pocl_ledger.client.endpoint import Endpoint, SlowDown
-from pocl_ledger.errors import Denied, Forbidden, Misconfigured, Unavailable
+from pocl_ledger.client.endpoint import Endpoint
+from pocl_ledger.errors import Denied, Forbidden, Misconfigured, SlowDown, Unavailable
 from pocl_ledger.identity import Identity
+from pocl_ledger.retrying import patiently
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +19,6 @@ T = TypeVar("T")
 
 RETURN_SECONDS = 60
 """How long a client stays with a stand-in before it tries its first choice again."""
-THROTTLED_SECONDS = 30
-"""How long a request goes on waiting for as long as it is told to."""
 
 
 class Admins:
@@ -28,12 +27,12 @@ class Admins:
     ) -> None:
         if not urls:
             raise Misconfigured("give the URL of at least one admin app")
+        self.patiently = patiently(patience, first_pause=0.05, longest_pause=1)
         self._endpoints = [Endpoint(url, ca) for url in urls]
         self._keys: list[Identity] = []
         self._best: Identity | None = None
         self._untried = iter(keys)
         self._loading = threading.Lock()
-        self._patience = patience
         self._current = self._endpoints[0], 0.0
 
     def in_order(self) -> list[Endpoint]:
@@ -43,23 +42,7 @@ class Admins:
 
     def ask_any(self, attempt: Callable[[Endpoint], T]) -> T:
         """The answer of the first admin app that is there."""
-        return self.patiently(lambda: self._ask_in_turn(attempt))
-
-    def patiently(self, attempt: Callable[[], T]) -> T:
-        """Ride out a short outage, and obey an admin app that asks for a pause."""
-        began, pause = time.monotonic(), 0.05
-        while True:
-            try:
-                return attempt()
-            except SlowDown as error:
-                if time.monotonic() - began + error.seconds > THROTTLED_SECONDS:
-                    raise
-                time.sleep(max(error.seconds, pause))
-            except Unavailable:
-                if time.monotonic() - began + pause > self._patience:
-                    raise
-                time.sleep(pause)
-            pause = min(2 * pause, 1)
+        return self.patiently(self._ask_in_turn, attempt)
 
     def with_key(self, attempt: Callable[[Identity], T]) -> T:
         """Use the first key whose role allows it, and try that one first next time."""

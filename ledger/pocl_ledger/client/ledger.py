@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
+from fabric_protos.common.common_pb2 import Block
+from google.protobuf.message import DecodeError
 from msgspec import Raw
 
 from pocl_chaincode.encoding import encode
@@ -17,9 +19,9 @@ from pocl_ledger.client import wire
 from pocl_ledger.client.artifacts import HttpArtifacts
 from pocl_ledger.client.endpoint import Endpoint, NoneTaken
 from pocl_ledger.client.failover import Admins
-from pocl_ledger.errors import Unavailable
+from pocl_ledger.errors import BadEvidence, Unavailable
 from pocl_ledger.identity import Identity
-from pocl_ledger.ledger import Entry, Event, Ledger
+from pocl_ledger.ledger import Entry, Event, Ledger, LedgerKind
 
 T = TypeVar("T")
 
@@ -45,6 +47,9 @@ class HttpLedger(Ledger):
 
     def health(self) -> wire.Health:
         return self._admins.ask_any(lambda endpoint: endpoint.ask(wire.Health, "GET", "/health"))
+
+    def kind(self) -> LedgerKind:
+        return self.health().ledger
 
     def commit(self, calls: Sequence[bytes]) -> list[Outcome]:
         """The admin app packs the calls with others', and tries again after a conflict."""
@@ -107,12 +112,6 @@ class HttpLedger(Ledger):
             after = page.entries[-1].checkpoint
 
     def blocks(self, start: int = 0) -> Iterator[Any]:
-        """As `FabricLedger.blocks`, where `health().ledger` is "fabric"."""
-        from fabric_protos.common.common_pb2 import Block
-        from google.protobuf.message import DecodeError
-
-        from pocl_ledger.fabric.consortium import BadEvidence
-
         while True:
             page = self._get(wire.FabricBlocks, "fabric-blocks", start=start)
             for raw in page.blocks:

@@ -1,6 +1,5 @@
 """What an admin app and its clients say to each other, as JSON."""
 
-import re
 from typing import Annotated, Final, Literal
 
 from msgspec import Meta
@@ -8,7 +7,7 @@ from msgspec import Meta
 from pocl_chaincode.calls import MAX_BATCH_CALLS
 from pocl_chaincode.encoding import Name, Record
 from pocl_chaincode.records import Outcome
-from pocl_ledger.ledger import Entry, Event
+from pocl_ledger.ledger import Entry, Event, LedgerKind
 
 MAX_REQUEST_BYTES = 12 << 20
 """A full batch of calls, in base64."""
@@ -36,10 +35,6 @@ Place = Annotated[str, Meta(max_length=64)]
 Wait = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS)]
 
 
-def is_digest(text: str) -> bool:
-    return bool(re.fullmatch("[0-9a-f]{64}", text))
-
-
 class Problem(Record, frozen=True, omit_defaults=True):
     error: str
     outcomes: tuple[Outcome, ...] = ()
@@ -50,7 +45,7 @@ class Health(Record, frozen=True):
     status: Literal["ok", "keyless"]
     network: Name
     organisation: Name
-    ledger: Literal["embedded", "fabric"]
+    ledger: LedgerKind
 
 
 class Calls(Record, frozen=True):

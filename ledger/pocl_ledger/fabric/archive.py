@@ -4,8 +4,8 @@ The file is a line that names its format, then each block behind its length in f
 length of zero.
 """
 
-import os
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +13,19 @@ from fabric_protos.common.common_pb2 import Block
 from google.protobuf.message import DecodeError
 
 from pocl_chaincode.functions import MAX_MESSAGE_BYTES
-from pocl_ledger.errors import LedgerError
-from pocl_ledger.fabric.consortium import BadEvidence
-from pocl_ledger.files import sync_path
+from pocl_ledger.errors import BadEvidence, LedgerError
+from pocl_ledger.files import write_file
 
 _KIND = b"pocl fabric blocks "
 _FIRST_LINE = _KIND + b"1\n"
+_END = bytes(4)
 
 
 def save_blocks(blocks: Iterable[Any], path: Path) -> None:
     """Write `FabricLedger.blocks()` to a file, all or nothing."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with draft.open("wb") as file:
-            file.write(_FIRST_LINE)
-            for block in blocks:
-                encoded = block.SerializeToString()
-                file.write(len(encoded).to_bytes(4) + encoded)
-            file.write(bytes(4))
-        sync_path(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    sync_path(path.parent)
+    encoded = (block.SerializeToString() for block in blocks)
+    framed = (len(raw).to_bytes(4) + raw for raw in encoded)
+    write_file(path, chain([_FIRST_LINE], framed, [_END]))
 
 
 def load_blocks(path: Path) -> Iterator[Any]:
@@ -50,7 +40,7 @@ def load_blocks(path: Path) -> Iterator[Any]:
             raise LedgerError(f"{path} is not a file of Fabric blocks")
         if line != _FIRST_LINE:
             raise LedgerError(f"{path} was written by a newer pocl: upgrade to read it")
-        while (head := file.read(4)) != bytes(4):
+        while (head := file.read(4)) != _END:
             place, size = file.tell(), int.from_bytes(head)
             if len(head) < 4 or size > MAX_MESSAGE_BYTES or len(raw := file.read(size)) < size:
                 raise BadEvidence(f"{path} is cut short or damaged at byte {place}")

@@ -10,7 +10,8 @@ from typing import Any
 from fabric_protos.common import common_pb2 as common
 from fabric_protos.common import configtx_pb2 as configtx
 
-from pocl_ledger.fabric.consortium import BadEvidence, Consortium, Signed
+from pocl_ledger.errors import BadEvidence
+from pocl_ledger.fabric.consortium import Consortium, Signed
 from pocl_ledger.fabric.organisation import Signer
 from pocl_ledger.fabric.transaction import Transaction
 from pocl_ledger.fabric.wire import decode

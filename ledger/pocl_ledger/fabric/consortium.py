@@ -11,7 +11,7 @@ from fabric_protos.msp.msp_principal_pb2 import MSPRole
 from fabric_protos.peer.policy_pb2 import ApplicationPolicy
 from google.protobuf.message import DecodeError
 
-from pocl_ledger.errors import LedgerError
+from pocl_ledger.errors import BadEvidence
 from pocl_ledger.fabric.organisation import Organisation, Signer
 from pocl_ledger.fabric.policies import satisfy, satisfy_named
 from pocl_ledger.fabric.signatures import is_signed
@@ -19,10 +19,6 @@ from pocl_ledger.fabric.wire import decode
 
 Signed = tuple[bytes, bytes, bytes]
 """An identity, a message, and the one's signature of the other."""
-
-
-class BadEvidence(LedgerError):
-    """The ledger's blocks are not what its organisations signed."""
 
 
 class Consortium:

@@ -11,8 +11,8 @@ import msgspec
 from fabric_protos.common import common_pb2 as common
 from google.protobuf.message import DecodeError
 
+from pocl_ledger.errors import BadEvidence
 from pocl_ledger.fabric.client import CHAINCODE
-from pocl_ledger.fabric.consortium import BadEvidence
 from pocl_ledger.fabric.transaction import Transaction, batches_among, marks
 from pocl_ledger.fabric.validation import Validator
 from pocl_ledger.fabric.wire import decode

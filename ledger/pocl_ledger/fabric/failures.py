@@ -1,11 +1,10 @@
-"""What a peer's errors mean to a caller, and how long to bear with those that pass."""
+"""What a peer's errors mean to a caller."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import grpc
-import tenacity
 from fabric_protos.gateway.gateway_pb2 import ErrorDetail
 from grpc_status import rpc_status
 
@@ -34,13 +33,3 @@ def _reasons(error: Any) -> str:
     details = [ErrorDetail.FromString(packed.value) for packed in status.details] if status else []
     each = [f"{detail.msp_id} at {detail.address}: {detail.message}" for detail in details]
     return "; ".join(each) or str(error.details())
-
-
-def patiently(seconds: float) -> tenacity.Retrying:
-    """Call a function until nothing is unavailable to it, or the time is up."""
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(Unavailable),
-        wait=tenacity.wait_exponential(multiplier=0.002, max=0.2),
-        stop=tenacity.stop_after_delay(seconds),
-        reraise=True,
-    )

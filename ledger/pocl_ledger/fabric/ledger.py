@@ -12,11 +12,11 @@ from pocl_chaincode.records import Outcome
 from pocl_ledger.errors import Conflict, OutcomeUnknown, Unavailable
 from pocl_ledger.fabric.checkpoint import Checkpoint
 from pocl_ledger.fabric.client import CHAINCODE, Client
-from pocl_ledger.fabric.failures import patiently
 from pocl_ledger.fabric.feed import Feed, weight
 from pocl_ledger.fabric.gateway import Gateway
 from pocl_ledger.fabric.transaction import Transaction, batches
-from pocl_ledger.ledger import Entry, Event, Ledger
+from pocl_ledger.ledger import Entry, Event, Ledger, LedgerKind
+from pocl_ledger.retrying import patiently
 
 _COMMIT_SECONDS = 15
 """An orderer that dies takes its waiting transactions with it, and tells nobody."""
@@ -45,6 +45,9 @@ class FabricLedger(Ledger):
         self._reflected = 0
         self._feed: Feed | None = None
         self._lock = threading.Lock()
+
+    def kind(self) -> LedgerKind:
+        return "fabric"
 
     def commit(self, calls: Sequence[bytes]) -> list[Outcome]:
         name, transaction = self._patiently(self._endorse, calls)
@@ -97,7 +100,6 @@ class FabricLedger(Ledger):
         return self._patiently(self.gateway.height)
 
     def blocks(self, start: int = 0) -> Iterator[Any]:
-        """The peer's Fabric blocks up to now, as it stores them."""
         stop = self.height()
         while start < stop:
             first = start

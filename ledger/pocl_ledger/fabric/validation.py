@@ -21,8 +21,9 @@ from fabric_protos.peer.lifecycle.db_pb2 import StateData
 from fabric_protos.peer.proposal_pb2 import ChaincodeHeaderExtension
 from google.protobuf.message import DecodeError
 
+from pocl_ledger.errors import BadEvidence
 from pocl_ledger.fabric.configuration import reconfigure
-from pocl_ledger.fabric.consortium import BadEvidence, Consortium, policy_at
+from pocl_ledger.fabric.consortium import Consortium, policy_at
 from pocl_ledger.fabric.transaction import Access, Key, Transaction, Version
 from pocl_ledger.fabric.wire import decode
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from pocl_ledger.errors import Unavailable
-from pocl_ledger.fabric.failures import patiently
 from pocl_ledger.fabric.ledger import FabricLedger
+from pocl_ledger.retrying import patiently
 from pocl_network.errors import NetworkError
 from pocl_network.fabric.operator import Operator
 from pocl_network.spec.layout import Layout
