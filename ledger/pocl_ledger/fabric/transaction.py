@@ -21,7 +21,7 @@ from pocl_chaincode.records import Outcome
 from pocl_chaincode.shim import proposer
 from pocl_ledger.fabric.checkpoint import Checkpoint
 from pocl_ledger.fabric.client import CHAINCODE
-from pocl_ledger.fabric.wire import decode
+from pocl_ledger.fabric.decoding import decode
 from pocl_ledger.ledger import Entry
 
 Key = str | bytes
@@ -33,7 +33,7 @@ Version = tuple[int, int]
 _EMPTY_HASH = hashlib.sha256().digest()
 
 
-class Access(NamedTuple):
+class KeyAccess(NamedTuple):
     """What a transaction did to a chaincode's public keys, or to one collection of private ones."""
 
     space: str
@@ -44,6 +44,7 @@ class Access(NamedTuple):
     unusual: set[Key]
     """The keys that it wrote twice, or whose metadata it set."""
     scans: bool
+    """Whether it read a range of keys."""
 
     @property
     def table(self) -> tuple[str, str]:
@@ -105,7 +106,7 @@ class Transaction:
         return decode(TxReadWriteSet, self.effect.results).ns_rwset
 
     @cached_property
-    def accesses(self) -> list[Access]:
+    def accesses(self) -> list[KeyAccess]:
         return [access for space in self.spaces for access in _accesses(space)]
 
     @property
@@ -139,12 +140,13 @@ class Transaction:
         return Entry(str(checkpoint), batch, self.outcomes)
 
 
-def _accesses(space: Any) -> Iterator[Access]:
+def _accesses(space: Any) -> Iterator[KeyAccess]:
     public = decode(KVRWSet, space.rwset)
     reads = [(read.key, _version(read)) for read in public.reads]
     writes = [(each.key, b"" if each.is_delete else each.value) for each in public.writes]
     unusual = {each.key for each in public.metadata_writes} | _repeated(writes)
-    yield Access(space.namespace, "", reads, dict(writes), unusual, bool(public.range_queries_info))
+    scans = bool(public.range_queries_info)
+    yield KeyAccess(space.namespace, "", reads, dict(writes), unusual, scans)
     collections: dict[str, Any] = defaultdict(HashedRWSet)
     for each in space.collection_hashed_rwset:
         collections[each.collection_name].MergeFrom(decode(HashedRWSet, each.hashed_rwset))
@@ -152,7 +154,7 @@ def _accesses(space: Any) -> Iterator[Access]:
         reads = [(read.key_hash, _version(read)) for read in private.hashed_reads]
         writes = [(each.key_hash, _value_hash(each)) for each in private.hashed_writes]
         unusual = {each.key_hash for each in private.metadata_writes} | _repeated(writes)
-        yield Access(space.namespace, name, reads, dict(writes), unusual, scans=False)
+        yield KeyAccess(space.namespace, name, reads, dict(writes), unusual, scans=False)
 
 
 def _version(read: Any) -> Version | None:

@@ -1,5 +1,6 @@
 """Whom an organisation has certified, and for which roles: what Fabric calls its MSP."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -10,11 +11,13 @@ from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKey
 from fabric_protos.msp.msp_config_pb2 import FabricMSPConfig, MSPConfig
 from fabric_protos.msp.msp_principal_pb2 import MSPRole
 
-from pocl_ledger.fabric.signatures import read_certificate
+from pocl_ledger.fabric.evidence.signatures import read_certificate
 
 
 @dataclass(frozen=True)
 class Signer:
+    """The holder of a valid certificate."""
+
     organisation: str
     certified: bytes
     """The signed part of its certificate, which is the same however the rest is encoded."""
@@ -49,10 +52,12 @@ class Organisation:
 
     def signer(self, pem: bytes) -> Signer | None:
         """The holder of a certificate, if it is valid. Like a peer, we never ask if it expired."""
-        try:
-            certificate = read_certificate(pem)
-        except ValueError:
-            return None
+        # Its parts are parsed only when they are used, so any step can find it malformed.
+        with suppress(ValueError, x509.DuplicateExtension, UnsupportedAlgorithm):
+            return self._holder(read_certificate(pem))
+        return None
+
+    def _holder(self, certificate: x509.Certificate) -> Signer | None:
         issuers = [each for each in self._authorities if _issued(each, certificate)]
         if len(issuers) != 1 or _is_authority(certificate) or self._revoked(certificate, *issuers):
             return None

@@ -12,16 +12,18 @@ from fabric_protos.peer.policy_pb2 import ApplicationPolicy
 from google.protobuf.message import DecodeError
 
 from pocl_ledger.errors import BadEvidence
-from pocl_ledger.fabric.organisation import Organisation, Signer
-from pocl_ledger.fabric.policies import satisfy, satisfy_named
-from pocl_ledger.fabric.signatures import is_signed
-from pocl_ledger.fabric.wire import decode
+from pocl_ledger.fabric.decoding import decode
+from pocl_ledger.fabric.evidence.organisation import Organisation, Signer
+from pocl_ledger.fabric.evidence.policies import satisfy, satisfy_named
+from pocl_ledger.fabric.evidence.signatures import is_signed
 
 Signed = tuple[bytes, bytes, bytes]
 """An identity, a message, and the one's signature of the other."""
 
 
 class Consortium:
+    """The organisations of a channel, under one of its configurations."""
+
     def __init__(self, config: Any) -> None:
         self.config = config
         groups = config.channel_group.groups

@@ -11,10 +11,10 @@ from fabric_protos.common import common_pb2 as common
 from fabric_protos.common import configtx_pb2 as configtx
 
 from pocl_ledger.errors import BadEvidence
-from pocl_ledger.fabric.consortium import Consortium, Signed
-from pocl_ledger.fabric.organisation import Signer
+from pocl_ledger.fabric.decoding import decode
+from pocl_ledger.fabric.evidence.consortium import Consortium, Signed
+from pocl_ledger.fabric.evidence.organisation import Signer
 from pocl_ledger.fabric.transaction import Transaction
-from pocl_ledger.fabric.wire import decode
 
 _Place = tuple[str, tuple[str, ...]]
 """An element's kind, and its path."""

@@ -1,6 +1,8 @@
 """Check Fabric blocks without a peer, and read the batches and their writes out of them.
 
 All trust rests on the first block, which names the organisations' certificate authorities.
+`validation` reaches each transaction's verdict again, and `configuration` follows changes to the
+channel. Both ask `consortium` who may sign what, which rests on the other three modules.
 """
 
 import hashlib
@@ -13,9 +15,9 @@ from google.protobuf.message import DecodeError
 
 from pocl_ledger.errors import BadEvidence
 from pocl_ledger.fabric.client import CHAINCODE
+from pocl_ledger.fabric.decoding import decode
+from pocl_ledger.fabric.evidence.validation import Validator
 from pocl_ledger.fabric.transaction import Transaction, batches_among, marks
-from pocl_ledger.fabric.validation import Validator
-from pocl_ledger.fabric.wire import decode
 from pocl_ledger.ledger import Entry
 
 _MALFORMED = (DecodeError, IndexError, ValueError, msgspec.DecodeError)
@@ -26,17 +28,23 @@ def verify(blocks: Iterable[Any]) -> Iterator[tuple[Entry, dict[str, bytes]]]:
 
     The blocks come from `FabricLedger.blocks()` or from `archive.load_blocks`.
     """
-    chain = _Chain()
+    tip, validator = "", None
     for number, block in enumerate(blocks):
         try:
-            valid = batches_among(number, chain.append(number, block))
+            _check_link(block, number, tip)
+            tip = block_hash(block)
+            if validator is None:
+                (genesis,) = block.data.data
+                validator = Validator(Transaction(decode(common.Envelope, genesis)))
+                continue
+            valid = batches_among(number, _check_block(block, validator))
             found = [(each.entry(place), _writes(each)) for place, each in valid]
         except BadEvidence as error:
             raise BadEvidence(f"Fabric block {number}: {error}") from None
         except _MALFORMED as error:
             raise BadEvidence(f"Fabric block {number} is malformed: {error}") from None
         yield from found
-    if not chain.tip:
+    if validator is None:
         raise BadEvidence("there are no Fabric blocks")
 
 
@@ -45,33 +53,26 @@ def block_hash(block: Any) -> str:
     return hashlib.sha256(header_bytes(block.header)).hexdigest()
 
 
-class _Chain:
-    _validator: Validator
+def _check_link(block: Any, number: int, previous_hash: str) -> None:
+    if block.header.number != number or block.header.previous_hash.hex() != previous_hash:
+        raise BadEvidence("it does not follow the block before")
+    if hashlib.sha256(b"".join(block.data.data)).digest() != block.header.data_hash:
+        raise BadEvidence("its transactions do not match its hash")
 
-    def __init__(self) -> None:
-        self.tip = ""
 
-    def append(self, number: int, block: Any) -> list[Transaction]:
-        """Gives the endorsed transactions that took effect."""
-        if block.header.number != number or block.header.previous_hash.hex() != self.tip:
-            raise BadEvidence("it does not follow the block before")
-        if hashlib.sha256(b"".join(block.data.data)).digest() != block.header.data_hash:
-            raise BadEvidence("its transactions do not match its hash")
-        self.tip = block_hash(block)
-        if not number:
-            (genesis,) = block.data.data
-            self._validator = Validator(Transaction(decode(common.Envelope, genesis)))
-            return []
-        signatures = block.metadata.metadata[common.SIGNATURES]
-        self._validator.consortium.check_ordered(header_bytes(block.header), signatures)
-        marked = [(_envelope(raw), valid) for raw, valid in marks(block)]
-        valid = self._validator.check_block(number, marked)
-        for transaction in valid:
-            is_batch = transaction.is_batch
-            for key, value in _writes(transaction).items():
-                if not value or not is_batch:
-                    raise BadEvidence(f"{key[:80]} was changed, and not by the contracts")
-        return valid
+def _check_block(block: Any, validator: Validator) -> list[Transaction]:
+    """Gives the endorsed transactions that took effect."""
+    signatures = block.metadata.metadata[common.SIGNATURES]
+    validator.consortium.check_ordered(header_bytes(block.header), signatures)
+    marked = [(_envelope(raw), valid) for raw, valid in marks(block)]
+    valid = validator.check_block(block.header.number, marked)
+    for transaction in valid:
+        is_batch = transaction.is_batch
+        for key, value in _writes(transaction).items():
+            # The contracts never delete a key.
+            if not value or not is_batch:
+                raise BadEvidence(f"{key[:80]} was changed, and not by the contracts")
+    return valid
 
 
 def _envelope(raw: bytes) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from fabric_protos.common.policies_pb2 import ImplicitMetaPolicy, Policy, SignaturePolicyEnvelope
 from fabric_protos.msp.msp_principal_pb2 import MSPPrincipal, MSPRole
 
-from pocl_ledger.fabric.organisation import Signer
+from pocl_ledger.fabric.evidence.organisation import Signer
 
 Identify = Callable[[bytes], Signer | None]
 

@@ -22,10 +22,10 @@ from fabric_protos.peer.proposal_pb2 import ChaincodeHeaderExtension
 from google.protobuf.message import DecodeError
 
 from pocl_ledger.errors import BadEvidence
-from pocl_ledger.fabric.configuration import reconfigure
-from pocl_ledger.fabric.consortium import Consortium, policy_at
-from pocl_ledger.fabric.transaction import Access, Key, Transaction, Version
-from pocl_ledger.fabric.wire import decode
+from pocl_ledger.fabric.decoding import decode
+from pocl_ledger.fabric.evidence.configuration import reconfigure
+from pocl_ledger.fabric.evidence.consortium import Consortium, policy_at
+from pocl_ledger.fabric.transaction import Key, KeyAccess, Transaction, Version
 
 _LIFECYCLE = "_lifecycle"
 _OWN_COLLECTION = "_implicit_org_"
@@ -37,6 +37,8 @@ _Table = tuple[str, str]
 
 
 class Validator:
+    """What a peer knows between two blocks: the keys' versions, the ids used, the policies."""
+
     def __init__(self, genesis: Transaction) -> None:
         if genesis.header.type != common.CONFIG:
             raise BadEvidence("it does not configure a channel")
@@ -48,12 +50,16 @@ class Validator:
         self._ids = {genesis.header.tx_id}
 
     def check_block(self, number: int, marked: Sequence[tuple[Any, bool]]) -> list[Transaction]:
-        """Of a block's envelopes with the peer's verdicts, the endorsed ones that took effect."""
+        """Of a block's envelopes with the peer's verdicts, the endorsed ones that took effect.
+
+        Raises `BadEvidence` where the peer's verdict is not ours: if it counted a transaction that
+        fails a check, or dropped one that passes them all.
+        """
         valid: list[Transaction] = []
         used: set[str] = set()
         passed: set[str] = set()
         written: dict[_Table, set[Key]] = defaultdict(set)
-        for place, (envelope, counts) in enumerate(marked):
+        for place, (envelope, marked_valid) in enumerate(marked):
             try:
                 transaction = Transaction(envelope)
                 # For later blocks, even an invalid transaction uses up its id.
@@ -65,7 +71,7 @@ class Validator:
                     self._doubt_unusual(transaction)
                     self._check_reads(transaction, written)
             except (BadEvidence, DecodeError):
-                if counts:
+                if marked_valid:
                     raise
                 continue
             if transaction.header.type == common.CONFIG:
@@ -76,7 +82,7 @@ class Validator:
             else:
                 self._write(transaction, (number, place), written)
                 valid.append(transaction)
-            if not counts:
+            if not marked_valid:
                 raise BadEvidence("a valid transaction is marked as invalid")
         for transaction in valid:
             self._policies.update(_definitions(transaction))
@@ -116,7 +122,7 @@ class Validator:
             policies.add(self._policies[chaincode])
         self.consortium.check_endorsed(transaction.action.action, policies)
 
-    def _policy(self, access: Access) -> bytes:
+    def _policy(self, access: KeyAccess) -> bytes:
         """An organisation's own private keys need no endorsement but its own."""
         if not access.collection:
             return self._policies[access.space]
