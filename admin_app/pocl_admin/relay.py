@@ -1,17 +1,17 @@
-"""Checks each call at the door, and puts it in the queue for its kind."""
+"""Checks each call that comes in, and puts it in the queue for its kind."""
 
 import logging
 import random
 from collections import Counter as Tally
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from pocl_admin.access import Access, is_insider
 from pocl_admin.batcher import Batcher
 from pocl_chaincode.calls import Call, Found, Invalid, Recover, Transfer, open_call, read_call
-from pocl_chaincode.records import Outcome
+from pocl_chaincode.records import Network, Outcome
 from pocl_chaincode.tables import NETWORK
 from pocl_chaincode.words import Why
 from pocl_ledger.errors import Unavailable
@@ -30,6 +30,8 @@ _SPOT_CHECKS = 16
 
 So a stranger's forged transfers get past only among many more that count against its limits.
 """
+
+_ReadNetwork = Callable[[], Network | None]
 
 
 class Relay:
@@ -63,25 +65,25 @@ class Relay:
         outcomes: dict[int, Outcome] = {}
         transfers: dict[int, Call] = {}
         others: dict[int, Call] = {}
-        trusted = all(map(_is_well_signed, random.sample(signed, min(len(signed), _SPOT_CHECKS))))
+        # Read once at most, or each of a stranger's calls could cost a request to the peer.
+        network = cache(lambda: self._ledger.get(NETWORK))
+        sample = random.sample(signed, min(len(signed), _SPOT_CHECKS))
+        sample_holds = all(map(_is_well_signed, sample))
         for place, raw in enumerate(signed):
             try:
-                call = self._open(raw, trusted)
+                call = self._open(raw, sample_holds, network)
             except Invalid as error:
                 outcomes[place] = turn_away(raw, error)
             else:
                 (transfers if isinstance(call.body, Transfer) else others)[place] = call
 
-        outsiders = self._find_outsiders(others)
-        founding = any(
-            isinstance(call.body, Found) and self._is_own(call) for call in others.values()
-        )
-        for place in () if founding else outsiders:
+        outsiders = self._find_outsiders(others, network)
+        for place in outsiders:
             if (size := len(signed[place])) > MAX_OUTSIDER_BYTES:
                 reason = Invalid(Why.CALL_TOO_LARGE, most=MAX_OUTSIDER_BYTES, size=size)
                 outcomes[place] = turn_away(signed[place], reason)
                 del others[place]
-        if count := (0 if founding else len(outsiders)) + self._count_unpaid(transfers):
+        if count := len(outsiders) + self._count_unpaid(transfers):
             charge(count)
 
         first = self._outsiders if outsiders else self._rounds
@@ -98,43 +100,39 @@ class Relay:
         for queue in self._queues:
             queue.close()
 
-    def _open(self, signed: bytes, trusted: bool) -> Call:
+    def _open(self, signed: bytes, sample_holds: bool, network: _ReadNetwork) -> Call:
         call = read_call(signed)
-        if not (trusted and isinstance(call.body, Transfer)):
+        if not (sample_holds and isinstance(call.body, Transfer)):
             open_call(signed)
         if call.network != self._governor.network:
             raise Invalid(Why.OTHER_NETWORK, theirs=call.network, ours=self._governor.network)
         if isinstance(call.body, Transfer) and len(signed) > MAX_TRANSFER_BYTES:
             raise Invalid(Why.CALL_TOO_LARGE, most=MAX_TRANSFER_BYTES, size=len(signed))
         # The contracts let whoever comes first found a network.
-        if (
-            isinstance(call.body, Found)
-            and not self._is_own(call)
-            and not self._ledger.get(NETWORK)
-        ):
+        if isinstance(call.body, Found) and call.key != self._governor.key and not network():
             text = f"only {self._governor.name} may found a network through this admin app"
             raise Invalid(Why.TEXT, text=text)
         return call
 
-    def _is_own(self, call: Call) -> bool:
-        return call.key == self._governor.key
-
-    def _find_outsiders(self, calls: dict[int, Call]) -> list[int]:
+    def _find_outsiders(self, calls: dict[int, Call], network: _ReadNetwork) -> list[int]:
+        """The places of the calls that count against the outsiders' limits."""
         members = self._access.members({call.sender for call in calls.values()})
         keys = {name: member.key for name, member in members.items() if is_insider(member)}
+
+        def is_exempt(call: Call) -> bool:
+            if isinstance(call.body, Recover) and (founded := network()):
+                # Strangers who use up the limits must not be able to hold this call back.
+                return founded.recovery.get(call.body.organisation) == call.key
+            return isinstance(call.body, Found) and call.key == self._governor.key
+
         return [
             place
             for place, call in calls.items()
-            if keys.get(call.sender) != call.key and not self._is_recovery(call)
+            if keys.get(call.sender) != call.key and not is_exempt(call)
         ]
 
-    def _is_recovery(self, call: Call) -> bool:
-        """Strangers who use up the outsiders' limits must not be able to hold this call back."""
-        if not isinstance(call.body, Recover) or not (network := self._ledger.get(NETWORK)):
-            return False
-        return network.recovery.get(call.body.organisation) == call.key
-
     def _count_unpaid(self, calls: dict[int, Call]) -> int:
+        """How many of these transfers are not from a wallet that has ever had money."""
         paid = self._access.find_paid({call.sender for call in calls.values()})
         members = self._access.members(paid, fresh=False)
         keys = {name: member.key for name, member in members.items()}

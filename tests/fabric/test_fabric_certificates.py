@@ -27,6 +27,7 @@ def certify(*extensions):
 @pytest.mark.parametrize("extensions", [(LEAF, LEAF), (GARBLED,)], ids=["twice", "garbled"])
 def test_a_malformed_extension_makes_no_signer_and_stops_no_audit(extensions):
     msp = FabricMSPConfig(name="org1", root_certs=[certify()]).SerializeToString()
-    group = ConfigGroup(values={"MSP": {"value": MSPConfig(config=msp).SerializeToString()}})
+    group = ConfigGroup()
+    group.values["MSP"].value = MSPConfig(config=msp).SerializeToString()
     assert Organisation(group).signer(certify(LEAF))
     assert Organisation(group).signer(certify(*extensions)) is None

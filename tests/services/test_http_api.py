@@ -22,6 +22,7 @@ from pocl_chaincode.calls import (
     Apply,
     Found,
     OpenWallet,
+    Recover,
     Transfer,
     call_id,
 )
@@ -293,6 +294,27 @@ def test_rates_are_limited_for_each_member_and_for_outsiders(tmp_path):
         eventually(lambda: 429 in [ask("m1") for _ in range(20)])
         assert ask("m2") == 200
         assert net.connect("m1").get(HEAD), "a client waits for as long as it is told"
+
+
+def test_a_founding_call_that_is_sent_again_frees_no_outsider_from_the_limits(tmp_path):
+    with Services(tmp_path, 1, limits=Limits(newcomers_per_minute=1)) as net:
+        net.found(miner=[f"m{number}" for number in range(30)])
+        (founding,) = next(net.ledger.walk()).batch.calls
+        assert post_calls(net, founding, net.key("a").sign(OpenWallet())).ok
+        assert post_calls(net, founding, net.key("b").sign(OpenWallet())).status_code == 429
+        assert net.ledger.require(founding)
+
+
+@pytest.mark.parametrize("body", [Found(()), Recover("org1", "0" * 64)])
+def test_many_calls_by_a_stranger_cost_few_reads_of_the_ledger(tmp_path, monkeypatch, body):
+    reads, read_page = [], EmbeddedLedger.read_page
+    with Services(tmp_path, 1) as net:
+        net.found()
+        monkeypatch.setattr(
+            EmbeddedLedger, "read_page", lambda *given: reads.append(1) or read_page(*given)
+        )
+        assert post_calls(net, *(net.key("stranger").sign(body) for _ in range(100))).ok
+    assert len(reads) < 20
 
 
 def test_a_full_pool_pushes_back_and_keeps_what_it_took(tmp_path):
