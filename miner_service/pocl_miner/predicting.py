@@ -26,7 +26,7 @@ from pocl_learning.data.sources import load_inputs
 from pocl_learning.errors import BadInput
 from pocl_learning.training import Training
 from pocl_ledger.ledger import Ledger
-from pocl_service.app import read_body, reply
+from pocl_service.app import read_body, reply, trust_caller
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +81,7 @@ class Predictor:
                     "send `Authorization: Bearer PASSWORD`",
                     www_authenticate=WWWAuthenticate("Bearer"),
                 )
+            trust_caller()
         elif not self._local:
             abort(403, "off loopback, /predict needs a `password` file in the miner's config")
 
