@@ -28,6 +28,8 @@ def is_insider(member: Member | None) -> bool:
 
 
 class Access:
+    """The checks on a request's signer, over a short memory of the ledger's members."""
+
     def __init__(self, ledger: Ledger, watch: Watch) -> None:
         self._ledger = ledger
         self._watch = watch
@@ -42,8 +44,8 @@ class Access:
         cache = self._fresh if fresh else self._ever
         with self._lock:
             found = {name: member for name in names if (member := cache.get(name))}
-        if missing := [MEMBER.key(name) for name in names if name not in found]:
-            read = MEMBER.rows(self._ledger.read(missing))
+        if missing := [name for name in names if name not in found]:
+            read = self._ledger.get_many(MEMBER, missing)
             with self._lock:
                 self._fresh.update(read)
                 self._ever.update(read)
@@ -54,8 +56,8 @@ class Access:
         """The wallets that have ever had money. Anyone can open one, but not fill it."""
         with self._lock:
             paid = {name for name in names if name in self._paid}
-        if others := [INCOME.key(name) for name in names if name not in paid]:
-            incomes = {n: sum for n, sum in INCOME.rows(self._ledger.read(others)).items() if sum}
+        if others := [name for name in names if name not in paid]:
+            incomes = {name: n for name, n in self._ledger.get_many(INCOME, others).items() if n}
             with self._lock:
                 self._paid.update(incomes)
             paid.update(incomes)

@@ -1,1 +1,1 @@
-"""One interface to the ledger, the call batcher and the artifact store."""
+"""The ledger behind one interface, embedded, on Fabric or over HTTP; its keys and artifacts."""

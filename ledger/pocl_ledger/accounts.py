@@ -62,16 +62,21 @@ def read_transfers(
     ledger: Ledger, round: Round, start: int = 0, limit: int | None = None
 ) -> dict[str, Payment]:
     """A page of a block's transfers, by their places in the pool."""
-    placed = PLACED.rows(ledger.read([PLACED.key(row) for row in round.chunks]))
-    places = [
+    places = read_places(ledger, round)[start:][:limit]
+    chunks = ledger.get_many(CHUNK, {row for row, _ in places})
+    return {f"{row}/{index}": chunks[row][index] for row, index in places}
+
+
+def read_places(ledger: Ledger, round: Round) -> list[tuple[str, int]]:
+    """Where a block's transfers lie in the pool, in the block's order: a chunk and an index."""
+    placed = ledger.get_many(PLACED, round.chunks)
+    return [
         (row, index)
         for row in round.chunks
         for entry in placed[row]
         if entry.block == round.block
         for index in find_places(int(entry.mask, 16))
-    ][start:][:limit]
-    chunks = CHUNK.rows(ledger.read(list({CHUNK.key(row) for row, _ in places})))
-    return {f"{row}/{index}": chunks[row][index] for row, index in places}
+    ]
 
 
 def _balances(values: Mapping[str, bytes]) -> dict[str, int]:

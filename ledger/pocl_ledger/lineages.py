@@ -76,17 +76,6 @@ def find_primary(round: Round, miner: str) -> Track:
     raise NotFound(f"round {round.number} has no miner {miner}; try {', '.join(round.miners[:20])}")
 
 
-def show_steps(steps: Sequence[int]) -> str:
-    """`1-3, 5` for 1, 2, 3 and 5."""
-    spans: list[list[int]] = []
-    for step in steps:
-        if spans and spans[-1][1] == step - 1:
-            spans[-1][1] = step
-        else:
-            spans.append([step, step])
-    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
-
-
 def find_block(ledger: Ledger, task: str, number: int) -> int:
     """The block of a task's round. Of several tries at one, the last."""
     blocks = ledger.need(PROGRESS, task).blocks

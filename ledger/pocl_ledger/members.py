@@ -8,7 +8,7 @@ from pocl_ledger.ledger import Ledger
 def read_current_miners(ledger: Ledger) -> list[str]:
     """Those that have not been removed, in the order of their admission."""
     names = ledger.need(DIRECTORY).miners
-    members = MEMBER.rows(ledger.read([MEMBER.key(name) for name in names]))
+    members = ledger.get_many(MEMBER, names)
     return [name for name in names if not members[name].removed]
 
 

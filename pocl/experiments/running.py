@@ -31,9 +31,9 @@ from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import CallRefused
 from pocl_ledger.files import write_file
 from pocl_ledger.ledger import Ledger
-from pocl_ledger.pauses import explain_pause, explain_void
 from pocl_ledger.views import RoundView, RoundWatcher
 from pocl_miner.miner import Miner
+from pocl_service.wording import explain_pause, explain_void
 
 log = logging.getLogger(__name__)
 

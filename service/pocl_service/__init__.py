@@ -1,1 +1,1 @@
-"""What the admin app, the miner and the aggregator share as processes that serve HTTP."""
+"""What the services share: a server, a worker's loop, configs, and values as people write them."""

@@ -11,7 +11,7 @@ from pocl_chaincode.records import Phase, Remove, SetSettings
 from pocl_chaincode.tables import CONTEST, PROGRESS, ROUND, contest_row
 from pocl_ledger.lineages import find_block, find_primary
 from pocl_ledger.members import read_current_miners
-from pocl_ledger.pauses import explain_pause
+from pocl_service.wording import explain_pause
 
 LONG = replace(TASK, rounds=200)
 

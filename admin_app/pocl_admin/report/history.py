@@ -20,8 +20,8 @@ from pocl_chaincode.tables import HEAD, PROGRESS, TASK
 from pocl_chaincode.words import explain
 from pocl_ledger.errors import NotFound
 from pocl_ledger.ledger import Ledger
-from pocl_ledger.pauses import explain_pause
 from pocl_ledger.views import RoundView, read_round
+from pocl_service.wording import explain_pause
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from pocl.tasks.exporting import export_model
 from pocl_chaincode.tables import PROGRESS
 from pocl_learning.errors import BadInput
 from pocl_ledger.lineages import find_primary, read_latest_round
-from pocl_ledger.pauses import explain_pause
+from pocl_service.wording import explain_pause
 
 
 @click.command("export")

@@ -27,9 +27,9 @@ from pocl_ledger.lineages import (
     find_model,
     read_latest_round,
     read_lineage,
-    show_steps,
 )
 from pocl_ledger.views import read_round
+from pocl_service.wording import show_steps
 
 _from_option = click.option(
     "--from", "where", metavar="DIR|URL", help="[default: the network in $POCL_HOME]"

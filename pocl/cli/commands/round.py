@@ -12,8 +12,8 @@ from pocl_chaincode.tables import CONTEST, HEAD, PROGRESS, ROUND, contest_row
 from pocl_ledger.errors import CallRefused
 from pocl_ledger.home import Home
 from pocl_ledger.ledger import Ledger
-from pocl_ledger.pauses import explain_pause
 from pocl_ledger.views import RoundWatcher
+from pocl_service.wording import explain_pause
 
 _PATIENCE = 1.0
 """Seconds before it says whom a round waits for, and between two such lines."""

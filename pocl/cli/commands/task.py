@@ -11,7 +11,7 @@ from pocl_chaincode.calls import CancelTask, ResumeTask
 from pocl_chaincode.records import Role
 from pocl_chaincode.tables import HEAD, PROGRESS, TASK
 from pocl_ledger.home import Home
-from pocl_ledger.pauses import explain_pause
+from pocl_service.wording import explain_pause
 
 _as_option = click.option(
     "--as", "sender", help="[default: a requester or governor whose key is here]"

@@ -26,8 +26,8 @@ def blocks(desk: Desk) -> Page:
     last = desk.ledger.need(HEAD).block
 
     def read(start: int, stop: int) -> list[Row]:
-        keys = [ROUND.key(number) for number in range(last, 0, -1)[start:stop]]
-        return [_block_row(r) for r in reversed(ROUND.rows(desk.ledger.read(keys)).values())]
+        rounds = desk.ledger.get_many(ROUND, range(last, 0, -1)[start:stop])
+        return [_block_row(round) for round in reversed(rounds.values())]
 
     columns = ["block", "task", "round", "transfers", "amount", "rewards", "winners", "settled"]
     table = Table("blocks", "Blocks", columns, last, read, "No round has been played yet.")

@@ -11,11 +11,10 @@ from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
 from pocl_admin.report.parts import Facts, Row, Table
 from pocl_chaincode import calls as c
-from pocl_chaincode.money import find_places
 from pocl_chaincode.records import Outcome
-from pocl_chaincode.tables import HEAD, OUTCOME, PLACED, ROUND
+from pocl_chaincode.tables import HEAD, OUTCOME, ROUND
 from pocl_chaincode.words import show_money
-from pocl_ledger.accounts import find_transfer
+from pocl_ledger.accounts import find_transfer, read_places
 from pocl_ledger.errors import NotFound
 from pocl_ledger.ledger import Ledger
 
@@ -110,11 +109,7 @@ def call(desk: Desk, id: str) -> Page:
 def _point_at(ledger: Ledger, block: int, place: str) -> Cell:
     """A link to the page of a block's transfers that has this one."""
     row, _, index = place.rpartition("/")
-    chunks = ledger.need(ROUND, block).chunks
-    rows = chunks[: chunks.index(row) + 1]
-    placed = PLACED.rows(ledger.read([PLACED.key(row) for row in rows]))
-    *before, own = (int(p.mask, 16) for row in rows for p in placed[row] if p.block == block)
-    position = sum(mask.bit_count() for mask in before) + find_places(own).index(int(index))
+    position = read_places(ledger, ledger.need(ROUND, block)).index((row, int(index)))
     keys = {"transfers": position // ROWS + 1, "place": place, "_anchor": "transfers"}
     return cells.link(f"block {block}", "block", number=block, **keys)
 

@@ -46,7 +46,7 @@ def governance(desk: Desk) -> Page:
 
     directory = desk.ledger.need(DIRECTORY)
     names = [*network.governors.values(), *directory.aggregators, *in_order(directory.miners)]
-    members = MEMBER.rows(desk.ledger.read([MEMBER.key(name) for name in names]))
+    members = desk.ledger.get_many(MEMBER, names)
     settings = _list_settings(network.settings)
     parts: list[Part | Form] = [
         Table.of(

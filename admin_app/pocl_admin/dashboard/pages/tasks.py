@@ -14,7 +14,7 @@ from pocl_chaincode.records import Link, Progress
 from pocl_chaincode.tables import DIRECTORY, HEAD, LINK, MAKER, PROGRESS, TASK
 from pocl_ledger.errors import NotFound
 from pocl_ledger.lineages import calculate_influence, read_lineage
-from pocl_ledger.pauses import explain_pause
+from pocl_service.wording import explain_pause
 
 NO_SUBMITTING = MISSING.format("prepare a task", "pocl task submit")
 NO_EXPORTING = MISSING.format("make a .keras file", "pocl export")
@@ -118,7 +118,7 @@ def find_makers(desk: Desk, weights: str) -> list[Link]:
     contests = desk.ledger.get(MAKER, weights)
     if not contests:
         raise NotFound(f"No model has the hash {weights[:64]}")
-    links = LINK.rows(desk.ledger.read([LINK.key(contest) for contest in contests]))
+    links = desk.ledger.get_many(LINK, contests)
     asked = request.args.get("contest")
     return sorted((links[contest] for contest in contests), key=lambda link: link.id != asked)
 

@@ -12,7 +12,8 @@ from pocl_admin.report.strands import Strand, by_size
 from pocl_chaincode.records import Round, StandingRule, Track
 from pocl_chaincode.tables import LINK, RULES
 from pocl_ledger.ledger import Ledger
-from pocl_ledger.lineages import Influence, show_steps
+from pocl_ledger.lineages import Influence
+from pocl_service.wording import show_steps
 
 _MOST_TRACKS = 60
 _MOST_COLUMNS = 200
@@ -165,7 +166,7 @@ def _bars(strand: Strand, row: int) -> plots.Trace:
 
 def membership(ledger: Ledger, story: Story) -> Table:
     tracks = by_size(story.rounds[-1].tracks) if story.rounds else []
-    links = LINK.rows(ledger.read([LINK.key(track.contest) for track in tracks]))
+    links = ledger.get_many(LINK, (track.contest for track in tracks))
     names = story.miners[:_MOST_COLUMNS]
 
     def row(track: Track) -> Row:

@@ -1,6 +1,7 @@
-"""Why a contest was void, and why a task is paused, in words."""
+"""Records in words, for the command line and the dashboard alike. `parsing` goes the other way."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from pocl_chaincode.records import Contest, Phase, Progress
 from pocl_chaincode.words import explain
@@ -12,7 +13,7 @@ _MOST_NAMES = 5
 
 
 def explain_void(contest: Contest) -> str:
-    """Its reason, with what those said who were absent or disqualified."""
+    """Why a contest was void, with the reasons of those who were absent or disqualified."""
     names: defaultdict[str, list[str]] = defaultdict(list)
     disqualified = contest.verdict.disqualified if contest.verdict else {}
     for name, reason in {**contest.absent, **disqualified}.items():
@@ -27,9 +28,20 @@ def explain_void(contest: Contest) -> str:
 
 
 def explain_pause(ledger: Ledger, progress: Progress) -> str:
-    """Empty unless the task is paused."""
+    """Why a task is paused, or "" if it is not."""
     view = read_round(ledger, progress.block) if progress.cause else None
     for contest in view.contests if view else ():
         if contest.phase == Phase.VOID and contest.reason == progress.cause:
             return explain_void(contest)
     return explain(progress.cause)
+
+
+def show_steps(steps: Sequence[int]) -> str:
+    """`1-3, 5` for 1, 2, 3 and 5."""
+    spans: list[list[int]] = []
+    for step in steps:
+        if spans and spans[-1][1] == step - 1:
+            spans[-1][1] = step
+        else:
+            spans.append([step, step])
+    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
