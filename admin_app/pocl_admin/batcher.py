@@ -98,20 +98,20 @@ class Batcher:
                 start += len(parcel.calls)
 
     def _take(self) -> list[_Parcel]:
+        """Wait for calls, and take as many as fit one transaction. Empty once it is closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._closed)
             parcels: list[_Parcel] = []
             calls = size = 0
-            for parcel in self._queue:
+            while self._queue:
+                parcel = self._queue[0]
                 if parcels and (
                     calls + len(parcel.calls) > self._most_calls
                     or size + parcel.size > MAX_BATCH_BYTES
                 ):
                     break
-                parcels.append(parcel)
+                parcels.append(self._queue.popleft())
                 calls, size = calls + len(parcel.calls), size + parcel.size
-            for _ in parcels:
-                self._queue.popleft()
             self.waiting -= calls
             self._size -= size
             return parcels

@@ -19,10 +19,10 @@ from pocl_admin.dashboard.page import Form, Page
 from pocl_admin.dashboard.templating import render, templates
 from pocl_admin.report import rendering
 from pocl_admin.report.cells import Cell
-from pocl_admin.report.parts import Table, find_tables
+from pocl_admin.report.parts import Table, table_of
 from pocl_admin.report.spreadsheets import write_csv
 from pocl_chaincode.encoding import sha256
-from pocl_ledger.errors import Forbidden, NotFound, Unavailable
+from pocl_ledger.errors import Forbidden, LedgerError, NotFound, Unavailable
 
 ROWS = 25
 """Of a table, on one page."""
@@ -37,6 +37,12 @@ _ASSETS = {
     "icon.svg": _STATIC,
 }
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FAILURES = {
+    NotFound: (404, "Not found"),
+    Forbidden: (403, "Not allowed"),
+    Unavailable: (503, "The network does not answer"),
+    LedgerError: (502, "The ledger could not give this"),
+}
 
 # Plotly styles its drawings inline, and saves them through blobs.
 _HEADERS = {
@@ -94,7 +100,7 @@ def serve(desk: Desk, build: Callable[..., Page], /, **keys: object) -> Response
     if (name := request.args.get("csv")) is None:
         return show(desk, page, checkpoint)
     parts = (part for part in page.parts if not isinstance(part, Form) and part.name == name)
-    if (table := find_tables(parts).get(name)) is None:
+    if (table := next(filter(None, map(table_of, parts)), None)) is None:
         raise NotFound("this page has no such table")
     response = flask.Response(write_csv(table), mimetype="text/csv")
     response.headers.set("Content-Disposition", "attachment", filename=f"{name}.csv")
@@ -122,7 +128,7 @@ def show_failure(desk: Desk, error: Exception) -> ResponseReturnValue:
     if isinstance(error, HTTPException):
         status, title, message = error.code or 500, error.name, error.description
     else:
-        status, title = _judge(error)
+        status, title = next(how for kind, how in _FAILURES.items() if isinstance(error, kind))
         message = sentence(str(error))
     page = Page("", title, [Form("failure.html", {"message": message})], live=False)
     return show(desk, page), status
@@ -130,16 +136,6 @@ def show_failure(desk: Desk, error: Exception) -> ResponseReturnValue:
 
 def sentence(message: str) -> str:
     return message if message.endswith((".", "?")) else f"{message}."
-
-
-def _judge(error: Exception) -> tuple[int, str]:
-    if isinstance(error, NotFound):
-        return 404, "Not found"
-    if isinstance(error, Forbidden):
-        return 403, "Not allowed"
-    if isinstance(error, Unavailable):
-        return 503, "The network does not answer"
-    return 502, "The ledger could not give this"
 
 
 def await_change(desk: Desk) -> flask.Response:

@@ -1,11 +1,12 @@
 """A ledger's figures as one page. The dashboard shows the same views, so none of this is Flask."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from markupsafe import Markup
 
 from pocl_admin.report.history import History, Story
-from pocl_admin.report.parts import Part, find_tables
+from pocl_admin.report.parts import Part, table_of
 from pocl_admin.report.rendering import STATIC, find_plotly, templates
 from pocl_admin.report.spreadsheets import write_csv
 from pocl_admin.report.views import learning, miners, tracks
@@ -46,9 +47,9 @@ class Report:
     def spreadsheets(self) -> Iterator[tuple[str, str]]:
         """Every table, and the numbers behind every plot: a file's name and its text."""
         for task, chapters in self._tasks.items():
-            for parts in chapters.values():
-                for name, table in find_tables(parts).items():
-                    yield f"{task}-{name}.csv", write_csv(table)
+            for part in chain(*chapters.values()):
+                if table := table_of(part):
+                    yield f"{task}-{part.name}.csv", write_csv(table)
 
 
 def _list_chapters(

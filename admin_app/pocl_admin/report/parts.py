@@ -42,13 +42,18 @@ class Table(Struct, frozen=True):
 
         return cls(name, title, columns, len(listed), read, **options)
 
+    @classmethod
+    def untitled(cls, columns: Sequence[str], items: Iterable[T], row: Callable[[T], Row]) -> Self:
+        """For the numbers behind a plot, which show only as CSV."""
+        return cls.of("", "", columns, items, row)
+
 
 class Plot(Struct, frozen=True):
     name: str
     title: str
     figure: Mapping[str, Any]
     """Plotly's `data` and `layout`."""
-    numbers: Callable[[], Table] | None = None
+    numbers: Table | None = None
     """All that it plots, where the plot itself may average."""
     note: str = ""
     empty: str = "No round has finished yet."
@@ -73,11 +78,8 @@ class Facts(Struct, frozen=True):
 Part = Table | Plot | Stats | Facts
 
 
-def find_tables(parts: Iterable[Part]) -> dict[str, Table]:
-    found = {}
-    for part in parts:
-        if isinstance(part, Table):
-            found[part.name] = part
-        elif isinstance(part, Plot) and part.numbers:
-            found[part.name] = part.numbers()
-    return found
+def table_of(part: Part) -> Table | None:
+    """What the part's CSV holds, if it has one."""
+    if isinstance(part, Plot):
+        return part.numbers
+    return part if isinstance(part, Table) else None

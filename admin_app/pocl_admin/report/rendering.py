@@ -8,7 +8,7 @@ import jinja2
 import msgspec
 
 from pocl_admin.report.markup import draw_cell, draw_columns
-from pocl_admin.report.parts import Plot, Table
+from pocl_admin.report.parts import Part, table_of
 from pocl_admin.report.spreadsheets import write_csv
 
 STATIC = Path(__file__).with_name("static")
@@ -23,8 +23,8 @@ def find_plotly() -> Path:
     return Path(package.origin).parent / "package_data" / "plotly.min.js"
 
 
-def _csv_address(part: Table | Plot) -> str:
-    table = part if isinstance(part, Table) else part.numbers and part.numbers()
+def _csv_address(part: Part) -> str:
+    table = table_of(part)
     return "data:text/csv;charset=utf-8," + quote(write_csv(table) if table else "", safe=",")
 
 

@@ -1,7 +1,6 @@
 """How a task went: its curves, its models, and where its time was spent."""
 
 from collections import defaultdict
-from functools import partial
 from statistics import fmean, median
 
 from pocl_admin.report import cells, plots
@@ -76,21 +75,13 @@ def _curve(story: Story, metric: str) -> Plot:
         trace["mode"] = "lines" if len(strands) > 4 else trace["mode"]
         traces.append(trace if len(points) > 1 else trace | {"mode": "markers"})
 
-    def numbers() -> Table:
-        return Table.of(
-            metric,
-            metric,
-            ["round", "track", "step", "model", metric],
-            ((round, track) for round in story.rounds for track in round.tracks),
-            lambda pair: [
-                pair[0].number,
-                pair[1].id,
-                pair[1].step,
-                pair[1].model,
-                cells.metric(metric, pair[1].metrics.get(metric)),
-            ],
-        )
+    def row(pair: tuple[Round, Track]) -> Row:
+        round, track = pair
+        value = cells.metric(metric, track.metrics.get(metric))
+        return [round.number, track.id, track.step, track.model, value]
 
+    pairs = ((round, track) for round in story.rounds for track in round.tracks)
+    numbers = Table.untitled(["round", "track", "step", "model", metric], pairs, row)
     y = {"tickformat": ".1~%", "hoverformat": ".2%"} if metric == "accuracy" else {}
     figure = plots.figure(
         traces, plots.round_axis(story.rounds), y, showlegend=1 < len(traces) <= 4
@@ -121,16 +112,11 @@ def validation(story: Story, only: str | None = None) -> Plot:
     ]
     if traces and (is_crowd or only):
         traces.append(plots.line("median of all miners", middle, "var(--ink)"))
-
-    def numbers() -> Table:
-        return Table.of(
-            "",
-            "",
-            ["round", *names],
-            story.recaps,
-            lambda recap: [recap.round.number, *map(cells.figure, map(recap.losses.get, names))],
-        )
-
+    numbers = Table.untitled(
+        ["round", *names],
+        story.recaps,
+        lambda recap: [recap.round.number, *map(cells.figure, map(recap.losses.get, names))],
+    )
     return Plot(
         "validation-loss",
         "Validation loss" if only else "Each miner's validation loss",
@@ -183,10 +169,7 @@ def phases(story: Story) -> Plot:
         for phase in OPEN
         if any(recap.seconds[phase] for recap in story.recaps)
     ]
-    numbers = partial(
-        Table.of,
-        "",
-        "",
+    numbers = Table.untitled(
         ["round", *map(str, OPEN)],
         story.recaps,
         lambda recap: [recap.round.number, *map(cells.duration, recap.seconds.values())],

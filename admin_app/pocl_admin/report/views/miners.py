@@ -80,16 +80,11 @@ def winners(story: Story) -> Plot:
         note += f" The first {len(names)} miners are shown; the CSV has all."
     y = {"type": "category", "range": [len(names) - 0.5, -0.5], "dtick": 1, "showgrid": False}
     height = 60 + len(names) * (28 if len(names) <= 12 else 14)
-
-    def numbers() -> Table:
-        return Table.of(
-            "",
-            "",
-            ["round", *story.miners],
-            story.rounds,
-            lambda round: [round.number, *(round.seats.get(name, 0) for name in story.miners)],
-        )
-
+    numbers = Table.untitled(
+        ["round", *story.miners],
+        story.rounds,
+        lambda round: [round.number, *(round.seats.get(name, 0) for name in story.miners)],
+    )
     data = [heat, crosses] if runs and names else []
     figure = plots.figure(data, plots.round_axis(story.rounds), y, height=height)
     return Plot("winners", "Winners by round", figure, numbers, note)

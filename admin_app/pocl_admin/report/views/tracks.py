@@ -1,10 +1,9 @@
 """Who trains with whom, how that came about, and whose influence is in a model."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 from pocl_admin.report import cells, plots
-from pocl_admin.report.cells import Cell, Value
+from pocl_admin.report.cells import Cell
 from pocl_admin.report.history import Story
 from pocl_admin.report.names import in_order, name_some
 from pocl_admin.report.parts import Part, Plot, Row, Table
@@ -92,26 +91,19 @@ def timeline(story: Story) -> Plot:
         showlegend=True,
         meta={"narrow_ticks": [strand.id[:6] for strand in strands]},
     )
-
-    def numbers() -> Table:
-        return Table.of(
-            "",
-            "",
-            ["track", "from round", "to round", "primaries", "background"],
-            (span for strand in story.strands.values() for span in _spans(strand)),
-            lambda span: [
-                span[2].id,
-                span[0],
-                span[1],
-                cells.members(in_order(span[2].primaries)),
-                cells.members(in_order(_background(span[2]))),
-            ],
-        )
-
+    spans = (span for strand in story.strands.values() for span in _spans(strand))
+    columns = ["track", "from round", "to round", "primaries", "background"]
+    numbers = Table.untitled(columns, spans, _span_row)
     note = "Primaries own a track's model. Background members train it too, but own another."
     if len(story.strands) > len(strands):
         note += f" The latest {len(strands)} tracks are shown; the CSV has all."
     return Plot("timeline", "Timeline", figure, numbers, note)
+
+
+def _span_row(span: tuple[int, int, Track]) -> Row:
+    first, last, track = span
+    groups = track.primaries, _background(track)
+    return [track.id, first, last, *(cells.members(in_order(group)) for group in groups)]
 
 
 def _marker(symbol: str, size: object) -> dict[str, object]:
@@ -131,12 +123,14 @@ def _caption(track: Track) -> str:
 
 def _spans(strand: Strand) -> Iterator[tuple[int, int, Track]]:
     """Each unbroken run of rounds with the same primaries: its first, its last, and the track."""
-    numbered = enumerate(zip(strand.rounds, strand.tracks, strict=True))
-    for _, group in itertools.groupby(
-        numbered, lambda entry: (entry[1][0].number - entry[0], entry[1][1].primaries)
-    ):
-        run = [pair for _, pair in group]
-        yield run[0][0].number, run[-1][0].number, run[0][1]
+    first, before = strand.rounds[0].number, strand.tracks[0]
+    last = first - 1
+    for round, track in zip(strand.rounds, strand.tracks, strict=True):
+        if round.number != last + 1 or track.primaries != before.primaries:
+            yield first, last, before
+            first, before = round.number, track
+        last = round.number
+    yield first, last, before
 
 
 def _bars(strand: Strand, row: int) -> plots.Trace:
@@ -232,7 +226,7 @@ def rules(ledger: Ledger, story: Story, only: str | None = None) -> Table:
 
 
 def changes(story: Story) -> Table:
-    found: list[tuple[Round, str, Strand, Value]] = []
+    found: list[tuple[Round, str, Strand, str]] = []
     for strand in story.strands.values():
         for move in strand.moves:
             who = f"{name_some(move.miners, 6)} came from {move.source.id[:6]}"
@@ -241,17 +235,17 @@ def changes(story: Story) -> Table:
         for track, steps in recap.catch_ups.items():
             played = f"played {cells.plural(steps, 'earlier step')}, unpaid"
             found.append((recap.round, "catch-up", story.strands[track], played))
+
+    def row(change: tuple[Round, str, Strand, str]) -> Row:
+        round, what, strand, detail = change
+        return [cells.block(round.block, round.number), cells.badge(what), strand.cell(), detail]
+
     return Table.of(
         "changes",
         "Forks, catch-ups and rejoins",
         ["round", "what", "track", "detail"],
         sorted(found, key=lambda change: -change[0].number),
-        lambda change: [
-            cells.block(change[0].block, change[0].number),
-            cells.badge(change[1]),
-            change[2].cell(),
-            change[3],
-        ],
+        row,
         empty="No miner has changed its track.",
     )
 
