@@ -1,17 +1,17 @@
-"""Preparing a task and exporting a model for the dashboard.
+"""The dashboard's jobs that need the learning stack: list what is built in, prepare, and export.
 
-Each runs in a process of its own, so that TensorFlow never loads in an admin app. That process
+Each runs in a process of its own, so that neither NumPy nor TensorFlow loads in an admin app. It
 holds no key, and works in a scratch folder on files whose names were chosen here.
 """
 
 import importlib.util
 import logging
-import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -25,21 +25,6 @@ from pocl_ledger.files import read_pieces, write_file
 
 log = logging.getLogger(__name__)
 
-# Spelled out, since the modules that define them load NumPy.
-CHOICES = {
-    "task.model": ("mlp", "cnn", "cifar-cnn", "rul-mlp"),
-    "data.source": ("digits", "mnist", "fashion-mnist", "cifar10"),
-    "task.aggregation": (
-        "fedavg",
-        "fedavgm",
-        "fedadam",
-        "fedyogi",
-        "fedadagrad",
-        "median",
-        "trimmed-mean",
-        "multi-krum",
-    ),
-}
 # HDF5 and tar are left out: both can hold links to other files of this host.
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".npz", ".zip")
 
@@ -57,7 +42,15 @@ def find_tools() -> Tools | None:
     """None where the learning stack is not installed."""
     if not all(map(importlib.util.find_spec, ("keras", "numpy", "safetensors"))):
         return None
-    return Tools(CHOICES, SUFFIXES, _prepare, _export)
+    return Tools(_read_choices, SUFFIXES, _prepare, _export)
+
+
+@cache
+def _read_choices() -> dict[str, list[str]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        _run("choices", Path(scratch))
+        listed = Path(scratch, "choices.json").read_bytes()
+    return msgspec.json.decode(listed, type=dict[str, list[str]])
 
 
 def _prepare(order: Order) -> tuple[Task, list[bytes]]:
@@ -71,7 +64,7 @@ def _prepare(order: Order) -> tuple[Task, list[bytes]]:
         file["data"]["source"] = _settle(order.data, "data.source", SUFFIXES, folder / "data")
         request = _Request(order.name, file, list(order.miners))
         (folder / "request.json").write_bytes(msgspec.json.encode(request))
-        _run("prepare", folder)
+        _run_alone("prepare", folder)
         task = msgspec.json.decode((folder / "task.json").read_bytes(), type=Task)
         return task, [path.read_bytes() for path in sorted(folder.glob("*.artifact"))]
 
@@ -79,14 +72,13 @@ def _prepare(order: Order) -> tuple[Task, list[bytes]]:
 def _settle(given: str | Upload, place: str, suffixes: Sequence[str], stem: Path) -> str:
     """A built-in name, or the name under which an upload has been saved."""
     if isinstance(given, str):
-        if given not in CHOICES[place]:
-            raise Unusable(f"{place} must be an upload, or one of {', '.join(CHOICES[place])}")
+        if given not in (names := _read_choices()[place]):
+            raise Unusable(f"{place} must be an upload, or one of {', '.join(names)}")
         return given
     suffix = PurePosixPath(given.name).suffix.lower()
     if suffix not in suffixes:
         raise Unusable(f"{given.name[:100]} must be a file that ends in {', '.join(suffixes)}")
-    with stem.with_suffix(suffix).open("wb") as file:
-        shutil.copyfileobj(given.stream, file)
+    write_file(stem.with_suffix(suffix), read_pieces(given.stream), sync=False)
     return stem.name + suffix
 
 
@@ -95,27 +87,42 @@ def _export(blueprint: IO[bytes], weights: IO[bytes]) -> IO[bytes]:
         folder = Path(scratch)
         write_file(folder / "blueprint", read_pieces(blueprint), sync=False)
         write_file(folder / "weights", read_pieces(weights), sync=False)
-        _run("export", folder)
+        _run_alone("export", folder)
         return (folder / "model.keras").open("rb")
 
 
-def _run(job: str, folder: Path) -> None:
+def _run_alone(job: str, folder: Path) -> None:
+    """For the jobs that load TensorFlow, which takes much memory."""
     if not _one_at_a_time.acquire(timeout=30):
         raise Unusable("another task or model is being prepared; try again in a moment")
     try:
-        # -P keeps the scratch folder, with its uploads, off the import path.
-        command = [sys.executable, "-P", "-m", __name__, job]
+        _run(job, folder)
+    finally:
+        _one_at_a_time.release()
+
+
+def _run(job: str, folder: Path) -> None:
+    # -P keeps the scratch folder, with its uploads, off the import path.
+    command = [sys.executable, "-P", "-m", __name__, job]
+    try:
         done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_SECONDS)
     except subprocess.TimeoutExpired:
         raise Unusable(f"it took over {_SECONDS} seconds; use the command line") from None
-    finally:
-        _one_at_a_time.release()
     problem = folder / "problem.txt"
     if problem.exists():
         raise Unusable(problem.read_text("utf-8").replace(f"{folder.resolve()}/", ""))
     if done.returncode:
         log.error("%s failed:\n%s", job, done.stderr.decode(errors="replace"))
         raise Unusable("it failed unexpectedly; the admin app's log says why")
+
+
+def _choices_here() -> None:
+    from pocl_learning.data.built_in import BUILT_IN
+    from pocl_learning.keras.built_in import MODELS
+    from pocl_learning.methods import METHODS
+
+    names = {"task.model": [*MODELS], "data.source": BUILT_IN, "task.aggregation": [*METHODS]}
+    Path("choices.json").write_bytes(msgspec.json.encode(names))
 
 
 def _prepare_here() -> None:
@@ -139,6 +146,6 @@ def _export_here() -> None:
 
 if __name__ == "__main__":
     try:
-        {"prepare": _prepare_here, "export": _export_here}[sys.argv[1]]()
+        {"choices": _choices_here, "prepare": _prepare_here, "export": _export_here}[sys.argv[1]]()
     except BadInput as error:
         Path("problem.txt").write_text(str(error), "utf-8")

@@ -1,4 +1,5 @@
 import io
+import re
 import zipfile
 
 import pytest
@@ -24,12 +25,13 @@ def upload(name, rows=80):
     return {"data.source": "", "data.source.file": file}
 
 
-def test_the_form_offers_what_is_built_in():
+def test_the_form_offers_what_is_built_in(operator):
     from pocl_learning.data.built_in import BUILT_IN
     from pocl_learning.methods import METHODS
     from pocl_learning.models import BUILT_IN_MODELS as MODELS
 
-    assert list(dashboard_tools.CHOICES.values()) == [tuple(MODELS), BUILT_IN, tuple(METHODS)]
+    offered = re.findall(r"<option >(.*?)</option>", operator.get("/new-task").text)
+    assert {*MODELS, *BUILT_IN, *METHODS} <= set(offered)
 
 
 @pytest.mark.parametrize("field", ["task.model", "data.source"])

@@ -76,7 +76,7 @@ def test_neither_report_nor_dashboard_loads_more_than_it_needs():
 import sys, pocl_admin.report
 assert "flask" not in sys.modules
 import pocl_admin.dashboard, pocl.tasks.dashboard_tools
-assert pocl.tasks.dashboard_tools.find_tools()
+assert pocl.tasks.dashboard_tools.find_tools().choices()["task.model"]
 assert not {"numpy", "pandas", "keras", "tensorflow", "plotly"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,4 +1,4 @@
-"""The two jobs that need the learning stack, which this package may not import."""
+"""The jobs that need the learning stack, which this package may not import."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Order:
 
 @dataclass(frozen=True)
 class Tools:
-    choices: Mapping[str, Sequence[str]]
+    choices: Callable[[], Mapping[str, Sequence[str]]]
     """The built-in names for `task.model`, `data.source` and `task.aggregation`."""
     suffixes: Sequence[str]
     """Of the data files that may be uploaded."""

@@ -1,10 +1,10 @@
 """The queue, one task, a new task, and one model."""
 
-from flask import request
+from flask import abort, request
 
 from pocl_admin.dashboard.desk import Desk
 from pocl_admin.dashboard.page import Form, Page, button, button_link, unread
-from pocl_admin.dashboard.tools import MISSING
+from pocl_admin.dashboard.tools import MISSING, Unusable
 from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
 from pocl_admin.report.names import in_order
@@ -70,7 +70,11 @@ def task(desk: Desk, name: str) -> Page:
 def new_task(desk: Desk) -> Page:
     form = Form("failure.html", {"message": NO_SUBMITTING})
     if desk.tools:
-        form = Form("task.html", {"tools": desk.tools, "given": request.form})
+        try:
+            offered = {"choices": desk.tools.choices(), "suffixes": desk.tools.suffixes}
+        except Unusable as problem:
+            abort(500, f"The built-in models could not be listed: {problem}.")
+        form = Form("task.html", {**offered, "given": request.form})
     return Page("Tasks", "Submit a task", [form], [cells.link("Tasks", "tasks")], live=False)
 
 
