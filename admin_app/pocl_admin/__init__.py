@@ -1,1 +1,1 @@
-"""An organisation's door to the ledger: relay, artifacts, round clock and dashboard."""
+"""An organisation's admin app: it relays calls, keeps artifacts and time, and has a dashboard."""

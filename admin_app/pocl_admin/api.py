@@ -12,7 +12,7 @@ from werkzeug.exceptions import TooManyRequests
 
 from pocl_admin.access import Access
 from pocl_admin.batcher import QueueFull
-from pocl_admin.door import Door
+from pocl_admin.context import AdminContext
 from pocl_admin.openapi import describe
 from pocl_admin.relay import Relay
 from pocl_admin.store import Store
@@ -48,11 +48,19 @@ DAY = 86_400
 
 
 class Api:
+    """One method for each route. Each checks who asks before it does anything."""
+
     def __init__(
-        self, door: Door, store: Store, access: Access, relay: Relay, watch: Watch, limits: Limits
+        self,
+        admin: AdminContext,
+        store: Store,
+        access: Access,
+        relay: Relay,
+        watch: Watch,
+        limits: Limits,
     ) -> None:
-        self._door = door
-        self._ledger = door.ledger
+        self._admin = admin
+        self._ledger = admin.ledger
         self._store = store
         self._access = access
         self._relay = relay
@@ -85,8 +93,8 @@ class Api:
 
     def health(self) -> Response:
         self._watch.now()
-        about = self._door.governor.network, self._door.organisation, self._ledger.kind()
-        return reply(wire.Health(wire.KEYLESS if self._door.keys.lacks else "ok", *about))
+        about = self._admin.governor.network, self._admin.organisation, self._ledger.kind()
+        return reply(wire.Health(wire.KEYLESS if self._admin.governor_key.lacks else "ok", *about))
 
     def openapi(self) -> Response:
         return reply(describe())
@@ -137,8 +145,8 @@ class Api:
         name = self._insider().name
         poll = read_query(wire.Poll)
         with self._waiting():
-            sight = self._watch.wait(lambda now: now.mark(name) != poll.after, poll.timeout)
-        return reply(wire.Turn(sight.mark(name)))
+            snapshot = self._watch.wait(lambda now: now.mark(name) != poll.after, poll.timeout)
+        return reply(wire.Turn(snapshot.mark(name)))
 
     def batches(self) -> Response:
         self._insider()
@@ -198,7 +206,7 @@ class Api:
         target = f"{request.path}?{query}" if query else request.path
         signer = credentials.verify(
             request.headers.get("Authorization"),
-            self._door.governor.network,
+            self._admin.governor.network,
             credentials.request_statement(requested_host(), request.method, target, body),
         )
         # Keys cost nothing to make, so outsiders share their address's allowance.
@@ -217,7 +225,7 @@ class Api:
         if governor.role != Role.GOVERNOR or governor.organisation is None:
             raise Forbidden("only an organisation's governor may present a warrant")
         statement = credentials.warrant_statement(governor.organisation, digest)
-        network = self._door.governor.network
+        network = self._admin.governor.network
         return self._access.insider(credentials.verify(warrant, network, statement))
 
     @contextmanager
@@ -230,7 +238,7 @@ class Api:
             self._waiting_room.release()
 
     def _label(self, response: Response) -> Response:
-        response.headers[wire.ORGANISATION] = self._door.organisation
+        response.headers[wire.ORGANISATION] = self._admin.organisation
         return response
 
 

@@ -24,7 +24,9 @@ class QueueFull(Unavailable):
 
 
 @dataclass
-class _Parcel:
+class _Request:
+    """The calls of one `submit`, which stay together."""
+
     calls: Sequence[bytes]
     size: int
     answer: Future[list[Outcome]] = field(default_factory=Future)
@@ -52,27 +54,27 @@ class Batcher:
         self._on_batch = on_batch
         self._most_calls = most_calls
         self._size = 0
-        self._queue: deque[_Parcel] = deque()
+        self._queue: deque[_Request] = deque()
         self._changed = threading.Condition()
         self._closed = False
         threading.Thread(target=self._run, name=f"batcher-{name}", daemon=True).start()
 
     def submit(self, calls: Sequence[bytes]) -> Future[list[Outcome]]:
         """The calls keep their order. The answer is their outcomes, or `Unavailable`."""
-        parcel = _Parcel(calls, sum(map(len, calls)))
+        request = _Request(calls, sum(map(len, calls)))
         with self._changed:
             if self._closed:
                 raise Unavailable("this admin app is stopping")
             if self._queue and (
                 self.waiting + len(calls) > BACKLOG * self._most_calls
-                or self._size + parcel.size > BACKLOG * MAX_BATCH_BYTES
+                or self._size + request.size > BACKLOG * MAX_BATCH_BYTES
             ):
                 raise QueueFull(f"{self.waiting} calls wait in the queue for {self.name}")
-            self._queue.append(parcel)
+            self._queue.append(request)
             self.waiting += len(calls)
-            self._size += parcel.size
+            self._size += request.size
             self._changed.notify()
-        return parcel.answer
+        return request.answer
 
     def close(self) -> None:
         with self._changed:
@@ -81,40 +83,40 @@ class Batcher:
         self._fail_waiting(Unavailable("this admin app is stopping"))
 
     def _run(self) -> None:
-        while parcels := self._take():
+        while requests := self._take():
             try:
-                outcomes = self._send([call for parcel in parcels for call in parcel.calls])
+                outcomes = self._send([call for request in requests for call in request.calls])
             except Unavailable as error:
                 log.warning("a batch of %s failed: %s", self.name, error)
-                for parcel in parcels:
-                    parcel.answer.set_exception(Unavailable(str(error)))
+                for request in requests:
+                    request.answer.set_exception(Unavailable(str(error)))
                 # Their senders should turn to another organisation now, not batch by batch.
                 self._fail_waiting(error)
                 continue
             self._on_batch(outcomes)
             start = 0
-            for parcel in parcels:
-                parcel.answer.set_result(outcomes[start : start + len(parcel.calls)])
-                start += len(parcel.calls)
+            for request in requests:
+                request.answer.set_result(outcomes[start : start + len(request.calls)])
+                start += len(request.calls)
 
-    def _take(self) -> list[_Parcel]:
+    def _take(self) -> list[_Request]:
         """Wait for calls, and take as many as fit one transaction. Empty once it is closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._closed)
-            parcels: list[_Parcel] = []
+            requests: list[_Request] = []
             calls = size = 0
             while self._queue:
-                parcel = self._queue[0]
-                if parcels and (
-                    calls + len(parcel.calls) > self._most_calls
-                    or size + parcel.size > MAX_BATCH_BYTES
+                request = self._queue[0]
+                if requests and (
+                    calls + len(request.calls) > self._most_calls
+                    or size + request.size > MAX_BATCH_BYTES
                 ):
                     break
-                parcels.append(self._queue.popleft())
-                calls, size = calls + len(parcel.calls), size + parcel.size
+                requests.append(self._queue.popleft())
+                calls, size = calls + len(request.calls), size + request.size
             self.waiting -= calls
             self._size -= size
-            return parcels
+            return requests
 
     def _send(self, calls: Sequence[bytes]) -> list[Outcome]:
         """A batch that fails as a whole is halved, until the call that spoils it is alone."""

@@ -11,8 +11,8 @@ from pocl_ledger.ledger import Ledger
 log = logging.getLogger(__name__)
 
 
-class Governor:
-    """It starts with the configured key, and finds a successor's in a folder, as NAME.key."""
+class GovernorKey:
+    """The configured key at first. A successor's is looked for in a folder, as NAME.key."""
 
     def __init__(self, identity: Identity, folder: Path, organisation: str, ledger: Ledger) -> None:
         self.organisation = organisation

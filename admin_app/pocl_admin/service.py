@@ -7,9 +7,9 @@ from prometheus_client import CollectorRegistry
 
 from pocl_admin.access import Access
 from pocl_admin.api import Api
+from pocl_admin.context import AdminContext
 from pocl_admin.dashboard import Tools, create_blueprint
-from pocl_admin.door import Door
-from pocl_admin.governor import Governor
+from pocl_admin.governor import GovernorKey
 from pocl_admin.relay import Relay
 from pocl_admin.store import Store
 from pocl_admin.timekeeper import Timekeeper
@@ -36,18 +36,18 @@ def serving(config: AdminConfig, tools: Tools | None = None) -> Iterator[str]:
     metrics = CollectorRegistry()
     with ExitStack() as stack:
         ledger = stack.enter_context(_open_ledger(config))
-        governor = Governor(identity, config.key.parent, config.organisation, ledger)
+        governor = GovernorKey(identity, config.key.parent, config.organisation, ledger)
         store = Store(_open_artifacts(config), governor, ledger, others)
         watch = Watch(ledger, governor)
         access = Access(ledger, watch)
         relay = Relay(ledger, access, identity, metrics)
         for part in (store, relay, watch):
             stack.enter_context(closing(part))
-        door = Door(config.organisation, governor, ledger, store, password, listener.tls)
+        admin = AdminContext(config.organisation, governor, ledger, store, password, listener.tls)
 
         app = create_app("pocl_admin", listener, metrics)
-        app.register_blueprint(Api(door, store, access, relay, watch, config.limits).blueprint())
-        app.register_blueprint(create_blueprint(door, tools))
+        app.register_blueprint(Api(admin, store, access, relay, watch, config.limits).blueprint())
+        app.register_blueprint(create_blueprint(admin, tools))
         url = stack.enter_context(listener.serving(app))
         # Those who wait must be sent away before the server waits for them.
         stack.callback(watch.close)

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import IO
 
-from pocl_admin.governor import Governor
+from pocl_admin.governor import GovernorKey
 from pocl_chaincode.receipts import find_signers
 from pocl_chaincode.state import State
 from pocl_chaincode.tables import NETWORK
@@ -30,7 +30,7 @@ class Store(Receipted):
     """The admin app's artifact store. `open` and `put` act for its governor."""
 
     def __init__(
-        self, own: Artifacts, governor: Governor, ledger: Ledger, others: Sequence[Endpoint]
+        self, own: Artifacts, governor: GovernorKey, ledger: Ledger, others: Sequence[Endpoint]
     ) -> None:
         super().__init__()
         self.own = own

@@ -6,8 +6,8 @@ import threading
 import time
 
 from pocl_admin.clock import overdue_calls, seconds_to_deadline, start_round
-from pocl_admin.governor import Governor
-from pocl_admin.watch import Sight, Watch
+from pocl_admin.governor import GovernorKey
+from pocl_admin.watch import Snapshot, Watch
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.tables import DIRECTORY, NETWORK
 from pocl_ledger.errors import LedgerError, Unavailable
@@ -31,7 +31,7 @@ class Timekeeper:
     """Every organisation runs one. When two act at once, the contracts refuse the second."""
 
     def __init__(
-        self, ledger: Ledger, watch: Watch, governor: Governor, round_every: float | None
+        self, ledger: Ledger, watch: Watch, governor: GovernorKey, round_every: float | None
     ) -> None:
         self._ledger = ledger
         self._watch = watch
@@ -55,36 +55,36 @@ class Timekeeper:
 
     def _tick(self, pause: float) -> bool:
         """Wait for what is due next, and do it. False if that changed nothing."""
-        sight = self._watch.now()
-        if self._changes(sight, min(self._seconds_left(sight), _LONGEST_PAUSE)):
+        snapshot = self._watch.now()
+        if self._changes(snapshot, min(self._seconds_left(snapshot), _LONGEST_PAUSE)):
             return True
-        if self._seconds_left(sight) > 0 or self._changes(sight, self._stagger()):
+        if self._seconds_left(snapshot) > 0 or self._changes(snapshot, self._stagger()):
             return True
-        if not (sight.head.open or self._is_staffed()):
-            self._changes(sight, _STAFF_SECONDS)
+        if not (snapshot.head.open or self._is_staffed()):
+            self._changes(snapshot, _STAFF_SECONDS)
             return True
-        for outcome in self._act(sight):
+        for outcome in self._act(snapshot):
             if not outcome.accepted:
                 log.info("the clock's %s was %s: %s", outcome.kind, outcome.status, outcome.note)
-        return self._changes(sight, pause)
+        return self._changes(snapshot, pause)
 
-    def _seconds_left(self, sight: Sight) -> float:
-        if sight.head.open and sight.view:
-            left = seconds_to_deadline(sight.view)
-            return math.inf if left is None else max(left, self._grace_left(sight.view))
-        if self._round_every is None or not sight.head.queue:
+    def _seconds_left(self, snapshot: Snapshot) -> float:
+        if snapshot.head.open and snapshot.view:
+            left = seconds_to_deadline(snapshot.view)
+            return math.inf if left is None else max(left, self._grace_left(snapshot.view))
+        if self._round_every is None or not snapshot.head.queue:
             return math.inf
-        settled = sight.view.round.settled if sight.view else None
+        settled = snapshot.view.round.settled if snapshot.view else None
         return max(0, settled / 1000 + self._round_every - time.time()) if settled else 0
 
     def _grace_left(self, view: RoundView) -> float:
         allowed = ((each.deadline - each.began[each.phase]) / 1000 for each in view.open_contests)
         return self._back_since + min(GRACE_SECONDS, *allowed) - time.monotonic()
 
-    def _act(self, sight: Sight) -> list[Outcome]:
-        if sight.head.open and sight.view:
-            calls = overdue_calls(sight.view, self._governor.need())
-            log.info("closes %d overdue phase(s) of round %d", len(calls), sight.view.round.number)
+    def _act(self, snapshot: Snapshot) -> list[Outcome]:
+        if snapshot.head.open and (view := snapshot.view):
+            calls = overdue_calls(view, self._governor.need())
+            log.info("closes %d overdue phase(s) of round %d", len(calls), view.round.number)
             return self._ledger.send(calls)
         return [start_round(self._ledger, self._governor.need())[1]]
 
@@ -96,5 +96,6 @@ class Timekeeper:
         organisations = self._ledger.need(NETWORK).governors
         return STAGGER_SECONDS * sum(name < self._governor.organisation for name in organisations)
 
-    def _changes(self, sight: Sight, seconds: float) -> bool:
-        return self._watch.wait(lambda now: now is not sight, seconds) is not sight
+    def _changes(self, snapshot: Snapshot, seconds: float) -> bool:
+        """Wait up to `seconds` for a newer snapshot, and say whether one came."""
+        return self._watch.wait(lambda now: now is not snapshot, seconds) is not snapshot

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pocl_admin.governor import Governor
+from pocl_admin.governor import GovernorKey
 from pocl_chaincode.encoding import digest
 from pocl_chaincode.records import Head
 from pocl_chaincode.tables import HEAD
@@ -20,7 +20,9 @@ _RETRY_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Sight:
+class Snapshot:
+    """The ledger's head and its latest round, at one moment."""
+
     head: Head
     view: RoundView | None
 
@@ -31,28 +33,28 @@ class Sight:
 
 
 class Watch:
-    """Transfers change nothing that it looks at, so they wake nobody."""
+    """A thread that keeps the latest `Snapshot`. Transfers do not change it, so wake nobody."""
 
-    def __init__(self, ledger: Ledger, governor: Governor) -> None:
+    def __init__(self, ledger: Ledger, governor: GovernorKey) -> None:
         self.closed = threading.Event()
         self._ledger = ledger
         self._governor = governor
         self._watcher = RoundWatcher(ledger)
-        self._sight: Sight | None = None
+        self._snapshot: Snapshot | None = None
         self._trouble: str | None = None
         self._changed = threading.Condition()
         threading.Thread(target=self._follow, name="watch", daemon=True).start()
 
-    def wait(self, until: Callable[[Sight], bool], timeout: float) -> Sight:
-        """The latest sight, once it is as wanted or the time is up."""
+    def wait(self, until: Callable[[Snapshot], bool], timeout: float) -> Snapshot:
+        """The latest snapshot, once it is as wanted or the time is up."""
         with self._changed:
-            self._changed.wait_for(lambda: self._sight or self._trouble, _POLL_SECONDS)
-            self._changed.wait_for(lambda: not self._sight or until(self._sight), timeout)
-            if self._sight is None:
+            self._changed.wait_for(lambda: self._snapshot or self._trouble, _POLL_SECONDS)
+            self._changed.wait_for(lambda: not self._snapshot or until(self._snapshot), timeout)
+            if self._snapshot is None:
                 raise Unavailable(self._trouble or "the ledger has not answered yet")
-            return self._sight
+            return self._snapshot
 
-    def now(self) -> Sight:
+    def now(self) -> Snapshot:
         return self.wait(lambda _: True, 0)
 
     def close(self) -> None:
@@ -85,16 +87,16 @@ class Watch:
     def _look(self) -> None:
         view = self._watcher.look()
         head = view.head if view else self._ledger.get(HEAD) or Head()
-        before = self._sight
+        before = self._snapshot
         if self._trouble:
             log.info("has the ledger again")
         if view and before and (before.head.block, before.head.open) != (head.block, head.open):
             state = "is open" if head.open else f"is settled, with {view.round.transfers} transfers"
             log.info("round %d of %s %s", view.round.number, view.task.name, state)
-        if (sight := Sight(head, view)) != before and not self.closed.is_set():
-            self._publish(sight, None)
+        if (snapshot := Snapshot(head, view)) != before and not self.closed.is_set():
+            self._publish(snapshot, None)
 
-    def _publish(self, sight: Sight | None, trouble: str | None) -> None:
+    def _publish(self, snapshot: Snapshot | None, trouble: str | None) -> None:
         with self._changed:
-            self._sight, self._trouble = sight, trouble
+            self._snapshot, self._trouble = snapshot, trouble
             self._changed.notify_all()

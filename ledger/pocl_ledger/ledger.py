@@ -44,7 +44,7 @@ class Entry(Record, frozen=True):
 
 
 class Ledger(ABC):
-    """Safe to share between threads. A read sees every call that `send` has returned for."""
+    """A ledger that threads may share. A read sees every call that `send` has returned for."""
 
     @abstractmethod
     def kind(self) -> LedgerKind:

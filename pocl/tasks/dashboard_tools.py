@@ -17,7 +17,7 @@ from typing import IO, Any
 
 import msgspec
 
-from pocl_admin.dashboard.tools import Order, Tools, Unusable, Upload
+from pocl_admin.dashboard.tools import TaskForm, Tools, Unusable, Upload
 from pocl_chaincode.encoding import sha256
 from pocl_chaincode.records import Task
 from pocl_learning.errors import BadInput
@@ -53,16 +53,16 @@ def _read_choices() -> dict[str, list[str]]:
     return msgspec.json.decode(listed, type=dict[str, list[str]])
 
 
-def _prepare(order: Order) -> tuple[Task, list[bytes]]:
+def _prepare(form: TaskForm) -> tuple[Task, list[bytes]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         file: dict[str, Any] = {"task": {}, "data": {}}
-        for place, value in order.settings.items():
+        for place, value in form.settings.items():
             block, _, key = place.rpartition(".")
             (file[block] if block else file)[key] = value
-        file["task"]["model"] = _settle(order.model, "task.model", (".keras",), folder / "model")
-        file["data"]["source"] = _settle(order.data, "data.source", SUFFIXES, folder / "data")
-        request = _Request(order.name, file, list(order.miners))
+        file["task"]["model"] = _settle(form.model, "task.model", (".keras",), folder / "model")
+        file["data"]["source"] = _settle(form.data, "data.source", SUFFIXES, folder / "data")
+        request = _Request(form.name, file, list(form.miners))
         (folder / "request.json").write_bytes(msgspec.json.encode(request))
         _run_alone("prepare", folder)
         task = msgspec.json.decode((folder / "task.json").read_bytes(), type=Task)

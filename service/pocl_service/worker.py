@@ -40,8 +40,9 @@ def connect(config: WorkerConfig) -> tuple[Identity, HttpLedger]:
 
 
 class Worker:
-    """It keeps nothing that the ledger does not, so it goes on after any restart, its own too.
+    """Plays a miner or an aggregator in every round, through admin apps.
 
+    It keeps nothing that the ledger does not, so it goes on after any restart, its own too.
     `warm` is called with None at the start, and with each task that reaches the head of the queue.
     """
 

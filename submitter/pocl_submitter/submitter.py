@@ -18,7 +18,7 @@ from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
 from pocl_submitter.outbox import Outbox
 
-PARCEL = 1_000
+REQUEST_CALLS = 1_000
 IN_FLIGHT = 4
 """Enough that the admin app checks the next transaction's calls while one is committed."""
 TICK_SECONDS = 0.02
@@ -52,7 +52,7 @@ class Report(Record, frozen=True):
 
 
 class Submitter:
-    """For one run. It falls behind its rate rather than pile up calls that are not answered."""
+    """One run of transfers. It falls behind its rate rather than pile up unanswered calls."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class Submitter:
             while sent < total and not self.stop.is_set():
                 self._room.acquire()
                 elapsed = time.monotonic() - began
-                if count := min(min(total, int(rate * elapsed) + 1) - sent, PARCEL):
+                if count := min(min(total, int(rate * elapsed) + 1) - sent, REQUEST_CALLS):
                     jobs = [job for job in jobs if not job.done() or job.exception()]
                     jobs.append(pool.submit(self._deliver, self._sign(count), began + duration))
                     sent += count
@@ -93,7 +93,7 @@ class Submitter:
                     self._room.release()
                 if elapsed >= duration:
                     break
-                if count < PARCEL and sent < total:
+                if count < REQUEST_CALLS and sent < total:
                     self.stop.wait(max(TICK_SECONDS, began + sent / rate - time.monotonic()))
         for job in jobs:
             job.result()

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from consortium import TASK, Consortium
 from pocl.experiments.participants import MemberStore
+from pocl_admin.context import AdminContext
 from pocl_admin.dashboard import create_blueprint
-from pocl_admin.door import Door
-from pocl_admin.governor import Governor
+from pocl_admin.governor import GovernorKey
 from pocl_chaincode.ballots import count_seats, slate, tally
 from pocl_chaincode.calls import Propose, Transfer, Vote
 from pocl_chaincode.encoding import billionths, digest, whole_billionths
@@ -115,9 +115,11 @@ def create_app(ledger, folder, tools=None):
     """The dashboard alone, as the first governor's. Its password is `PASSWORD`."""
     keys = [Identity("test", name, bytes.fromhex(digest(name))) for name in ("g1", "g2")]
     store = MemberStore(ArtifactFolder(folder), "g1", keys)
-    door = Door("org1", Governor(keys[0], folder, "org1", ledger), ledger, store, PASSWORD, False)
+    admin = AdminContext(
+        "org1", GovernorKey(keys[0], folder, "org1", ledger), ledger, store, PASSWORD, False
+    )
     app = flask.Flask(__name__, static_folder=None)
-    app.register_blueprint(create_blueprint(door, tools))
+    app.register_blueprint(create_blueprint(admin, tools))
     return app
 
 

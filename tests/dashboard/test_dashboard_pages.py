@@ -7,7 +7,7 @@ from busy_network import BusyNetwork, HurriedLedger, Operator, list_pages
 from msgspec.structs import replace
 
 from consortium import TASK
-from pocl_admin.dashboard import desk
+from pocl_admin.dashboard import context
 from pocl_chaincode.calls import (
     Apply,
     ClosePhase,
@@ -167,7 +167,7 @@ def test_search_finds_names_hashes_and_blocks(network, operator):
 
 
 def test_a_long_history_shows_at_once_and_says_how_much_is_unread(network, tmp_path, monkeypatch):
-    monkeypatch.setattr(desk, "patience", lambda: 0)
+    monkeypatch.setattr(context, "patience", lambda: 0)
     operator = Operator(network.ledger, tmp_path).log_in()
     assert "Reading 7 earlier rounds" in operator.get("/miners").text
     monkeypatch.undo()

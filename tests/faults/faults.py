@@ -126,9 +126,9 @@ def commit_as_invalid(scene):
     scene.expect(lambda: len(rig.look().contests[0].waiting) == 1, "the others have answered")
     start = rig.ask(lambda ledger: ledger.height())
     other = next(name for name in rig.organisations if name != held.organisation)
-    with HttpLedger([rig.network.plan.one("admin", other).url]) as door:
+    with HttpLedger([rig.network.plan.one("admin", other).url]) as client:
         with _frozen(rig, rig.names("orderer")):
-            twin = in_background(door.require, held.signed)
+            twin = in_background(client.require, held.signed)
             yield
             time.sleep(0.4)
         twin.join()
@@ -204,8 +204,8 @@ def damage_model(scene):
     _damage(copies[name], scene.random)
     yield
     scene.settled_round()
-    with HttpLedger([rig.network.nodes[name].url], [rig.home.identity("org1-auditor")]) as door:
-        assert wait_until(lambda: door.artifacts.get(digest), "the artifact is served") == whole
+    with HttpLedger([rig.network.nodes[name].url], [rig.home.identity("org1-auditor")]) as client:
+        assert wait_until(lambda: client.artifacts.get(digest), "the artifact is served") == whole
     assert copies[name].read_bytes() == whole
     scene.expect(lambda: has_said(f"fetched artifact {digest[:12]}"), "it is fetched again")
 

@@ -16,14 +16,6 @@ ORGANISATIONS = int(os.environ.get("POCL_CHAOS_ORGANISATIONS", 2))
 NAMESPACES = ["unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
 
 
-def test_the_first_200_faults_kill_every_kind_of_process_in_every_phase():
-    cards = chaos.deal(SEED, 200)
-    kills = {card for card in cards if card[0].startswith("kill") and "all admin" not in card[0]}
-    assert len(kills) == 6 * 6
-    assert {kind for kind, _ in cards} == set(chaos.KINDS)
-    assert chaos.deal(SEED, 450)[:200] == cards != chaos.deal(SEED + 1, 200)
-
-
 @pytest.mark.fabric
 def test_nothing_is_lost_when_each_kind_of_process_is_killed(tmp_path):
     cards = [

@@ -6,14 +6,14 @@ from functools import partial
 import flask
 from werkzeug.exceptions import HTTPException
 
+from pocl_admin.context import AdminContext
 from pocl_admin.dashboard import actions, downloads, site
-from pocl_admin.dashboard.desk import Desk
-from pocl_admin.dashboard.login import Guard
+from pocl_admin.dashboard.context import DashboardContext
+from pocl_admin.dashboard.login import LoginGuard
 from pocl_admin.dashboard.page import Page
 from pocl_admin.dashboard.pages import blocks, calls, governance, members, money, now, search, tasks
 from pocl_admin.dashboard.templating import compile_frame
 from pocl_admin.dashboard.tools import Tools
-from pocl_admin.door import Door
 from pocl_ledger.errors import LedgerError
 
 __all__ = ["Tools", "create_blueprint"]
@@ -60,24 +60,24 @@ _FILES: dict[str, tuple[str, Callable[..., flask.Response]]] = {
 }
 
 
-def create_blueprint(door: Door, tools: Tools | None = None) -> flask.Blueprint:
+def create_blueprint(admin: AdminContext, tools: Tools | None = None) -> flask.Blueprint:
     """Without `tools`, it cannot submit a task or make a .keras file, and says so."""
     blueprint = flask.Blueprint("dashboard", __name__)
     compile_frame()
-    desk, guard = Desk(door, tools), Guard(door)
+    context, guard = DashboardContext(admin, tools), LoginGuard(admin)
     blueprint.before_request(guard.check)
     blueprint.after_request(site.add_headers)
     for failure in (HTTPException, LedgerError):
-        blueprint.register_error_handler(failure, partial(site.show_failure, desk))
+        blueprint.register_error_handler(failure, partial(site.show_failure, context))
 
     route = blueprint.add_url_rule
     route("/assets/<name>", "asset", site.send_asset)
     route("/login", "login", guard.log_in, methods=["GET", "POST"])
     route("/logout", "logout", guard.log_out, methods=["POST"])
     for name, (path, page) in _PAGES.items():
-        route(path, name, partial(site.serve, desk, page))
+        route(path, name, partial(site.serve, context, page))
     for name, (path, action) in _ACTIONS.items():
-        route(path, name, partial(action, desk), methods=["POST"])
+        route(path, name, partial(action, context), methods=["POST"])
     for name, (path, file) in _FILES.items():
-        route(path, name, partial(file, desk))
+        route(path, name, partial(file, context))
     return blueprint

@@ -6,9 +6,9 @@ from flask.typing import ResponseReturnValue
 
 from pocl_admin.clock import start_round
 from pocl_admin.dashboard import site
-from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.context import DashboardContext
 from pocl_admin.dashboard.pages import tasks
-from pocl_admin.dashboard.tools import Order, Unusable, Upload
+from pocl_admin.dashboard.tools import TaskForm, Unusable, Upload
 from pocl_chaincode.calls import Body, CancelTask, ResumeTask, Support, Withdraw
 from pocl_chaincode.encoding import Name
 from pocl_chaincode.records import Change, Issue, Outcome, Remove, SetSettings
@@ -34,52 +34,53 @@ _SETTINGS = (
 _SWITCHES = ("data.evaluate", "data.publish")
 
 
-def start(desk: Desk) -> ResponseReturnValue:
-    _, outcome = start_round(desk.ledger, desk.door.governor)
+def start(context: DashboardContext) -> ResponseReturnValue:
+    _, outcome = start_round(context.ledger, context.admin.governor)
     return _answer(outcome, "", "now")
 
 
-def submit(desk: Desk) -> ResponseReturnValue:
-    if desk.tools is None:
+def submit(context: DashboardContext) -> ResponseReturnValue:
+    if context.tools is None:
         abort(501, tasks.NO_SUBMITTING)
     try:
-        order = _read_order(desk)
-        task, artifacts = desk.tools.prepare(order)
-        call = sign_submission(desk.door.artifacts, desk.door.governor, task, artifacts)
-        (outcome,) = desk.ledger.send([call])
+        form = _read_task_form(context)
+        task, artifacts = context.tools.prepare(form)
+        call = sign_submission(context.admin.artifacts, context.admin.governor, task, artifacts)
+        (outcome,) = context.ledger.send([call])
         if not outcome.accepted:
             raise Unusable(outcome.note)
     except Unusable as problem:
         g.visit.notice = "bad", site.sentence(f"Nothing was submitted: {problem}")
-        return site.show(desk, tasks.new_task(desk)), 400
+        return site.show(context, tasks.new_task(context)), 400
     return _answer(outcome, f"Task {task.name} is in the queue.", "tasks")
 
 
-def cancel(desk: Desk) -> ResponseReturnValue:
+def cancel(context: DashboardContext) -> ResponseReturnValue:
     name = request.form["name"]
-    return _answer(_send(desk, CancelTask(name)), f"Task {name} is cancelled.", "tasks")
+    return _answer(_send(context, CancelTask(name)), f"Task {name} is cancelled.", "tasks")
 
 
-def resume(desk: Desk) -> ResponseReturnValue:
+def resume(context: DashboardContext) -> ResponseReturnValue:
     name = request.form["name"]
-    return _answer(_send(desk, ResumeTask(name)), f"Task {name} is in the queue again.", "tasks")
+    return _answer(_send(context, ResumeTask(name)), f"Task {name} is in the queue again.", "tasks")
 
 
-def vote(desk: Desk) -> ResponseReturnValue:
-    motion = desk.ledger.get(MOTION, request.form["motion"][:64])
+def vote(context: DashboardContext) -> ResponseReturnValue:
+    motion = context.ledger.get(MOTION, request.form["motion"][:64])
     if motion is None or motion.status != "open":
         return _go("governance", "bad", "That proposal has already been decided.")
-    return _support(desk, Support(motion.change, request.form["agree"] == "yes", motion.repeat))
+    return _support(context, Support(motion.change, request.form["agree"] == "yes", motion.repeat))
 
 
-def withdraw(desk: Desk) -> ResponseReturnValue:
-    outcome = _send(desk, Withdraw(request.form["motion"]))
+def withdraw(context: DashboardContext) -> ResponseReturnValue:
+    outcome = _send(context, Withdraw(request.form["motion"]))
     return _answer(outcome, "The proposal is withdrawn.", "governance")
 
 
-def propose(desk: Desk) -> ResponseReturnValue:
+def propose(context: DashboardContext) -> ResponseReturnValue:
     try:
-        return _support(desk, approval(desk.ledger, _read_change(), again="again" in request.form))
+        support = approval(context.ledger, _read_change(), again="again" in request.form)
+        return _support(context, support)
     except (Unusable, Misconfigured) as problem:
         return _go("governance", "bad", site.sentence(f"Nothing was proposed: {problem}"))
 
@@ -102,14 +103,14 @@ def _read_name(field: str) -> str:
     return name
 
 
-def _read_order(desk: Desk) -> Order:
+def _read_task_form(context: DashboardContext) -> TaskForm:
     name = _read_name("name")
-    if desk.ledger.get(TASK, name):
+    if context.ledger.get(TASK, name):
         raise Unusable(f"there already is a task {name}; choose another name")
     settings = {key: text for key in _SETTINGS if (text := request.form.get(key, "").strip())}
     settings |= {key: str(key in request.form).lower() for key in _SWITCHES}
-    miners = tuple(read_current_miners(desk.ledger))
-    return Order(name, _read_choice("task.model"), _read_choice("data.source"), settings, miners)
+    miners = tuple(read_current_miners(context.ledger))
+    return TaskForm(name, _read_choice("task.model"), _read_choice("data.source"), settings, miners)
 
 
 def _read_choice(field: str) -> str | Upload:
@@ -122,14 +123,14 @@ def _read_choice(field: str) -> str | Upload:
     return Upload(file.filename, file.stream)
 
 
-def _support(desk: Desk, support: Support) -> ResponseReturnValue:
-    outcome = _send(desk, support)
+def _support(context: DashboardContext, support: Support) -> ResponseReturnValue:
+    outcome = _send(context, support)
     verb = "has" if outcome.code == Why.PASSED.code else "is"
     return _answer(outcome, f"The proposal {verb} {outcome.note}.", "governance")
 
 
-def _send(desk: Desk, body: Body) -> Outcome:
-    return desk.ledger.send([desk.door.governor.sign(body)])[0]
+def _send(context: DashboardContext, body: Body) -> Outcome:
+    return context.ledger.send([context.admin.governor.sign(body)])[0]
 
 
 def _answer(outcome: Outcome, success: str, page: str) -> ResponseReturnValue:

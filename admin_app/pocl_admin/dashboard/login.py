@@ -14,9 +14,9 @@ from flask import request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import TooManyRequests
 
-from pocl_admin.dashboard.desk import is_refresh
+from pocl_admin.context import AdminContext
+from pocl_admin.dashboard.context import is_refresh
 from pocl_admin.dashboard.templating import render
-from pocl_admin.door import Door
 from pocl_chaincode.encoding import digest
 from pocl_service.app import Allowance
 
@@ -40,11 +40,11 @@ class Visit:
     """A tone and a message for the next page."""
 
 
-class Guard:
-    def __init__(self, door: Door) -> None:
-        self._door = door
+class LoginGuard:
+    def __init__(self, admin: AdminContext) -> None:
+        self._admin = admin
         # Browsers share cookies between a host's ports, where other admin apps may listen.
-        self._cookie = f"pocl-{digest(door.governor.key)[:12]}"
+        self._cookie = f"pocl-{digest(admin.governor.key)[:12]}"
         self._lock = threading.Lock()
         self._visits: MutableMapping[str, Visit] = TTLCache(1_000, LOGIN_SECONDS)
         self._tries = Allowance(TRIES_PER_MINUTE, 60, "logins")
@@ -76,7 +76,7 @@ class Guard:
             problem = f"Too many tries. Wait {refusal.retry_after} seconds."
             return self._form(problem), 429, {"Retry-After": str(refusal.retry_after)}
         password = request.form.get("password", "").strip()
-        if not (password and _matches(password, self._door.password)):
+        if not (password and _matches(password, self._admin.password)):
             return self._form("That is not the password."), 401
         key = secrets.token_urlsafe()
         with self._lock:
@@ -84,7 +84,7 @@ class Guard:
         target = request.args.get("next", "")
         response = flask.redirect(target if _OWN_PATH.fullmatch(target) else "/", 303)
         response.set_cookie(
-            self._cookie, key, secure=self._door.tls, httponly=True, samesite="Strict"
+            self._cookie, key, secure=self._admin.tls, httponly=True, samesite="Strict"
         )
         return response
 
@@ -96,7 +96,7 @@ class Guard:
         return response
 
     def _form(self, problem: str) -> str:
-        return render("login.html", door=self._door, problem=problem)
+        return render("login.html", admin=self._admin, problem=problem)
 
 
 def _matches(given: str, secret: str) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
-from pocl_admin.report.history import Story
+from pocl_admin.report.history import TaskHistory
 from pocl_admin.report.parts import Part
 
 
@@ -30,12 +30,12 @@ class Page(Struct, frozen=True):
     live: bool = True
 
 
-def unread(story: Story | None) -> str:
-    if story is None or not story.unread:
+def unread(history: TaskHistory | None) -> str:
+    if history is None or not history.unread:
         return ""
     return (
-        f"Reading {cells.plural(story.unread, 'earlier round')}."
-        f" Until then, the figures below cover the latest {len(story.rounds):,}."
+        f"Reading {cells.plural(history.unread, 'earlier round')}."
+        f" Until then, the figures below cover the latest {len(history.rounds):,}."
     )
 
 

@@ -14,7 +14,7 @@ from flask.typing import ResponseReturnValue
 from markupsafe import Markup
 from werkzeug.exceptions import HTTPException
 
-from pocl_admin.dashboard.desk import Desk, is_refresh
+from pocl_admin.dashboard.context import DashboardContext, is_refresh
 from pocl_admin.dashboard.page import Form, Page
 from pocl_admin.dashboard.templating import render, templates
 from pocl_admin.report import rendering
@@ -93,12 +93,14 @@ class Site:
         return markup
 
 
-def serve(desk: Desk, build: Callable[..., Page], /, **keys: object) -> ResponseReturnValue:
+def serve(
+    context: DashboardContext, build: Callable[..., Page], /, **keys: object
+) -> ResponseReturnValue:
     # Taken first, so that whatever the page misses counts as a change.
-    checkpoint = desk.ledger.checkpoint()
-    page = build(desk, **keys)
+    checkpoint = context.ledger.checkpoint()
+    page = build(context, **keys)
     if (name := request.args.get("csv")) is None:
-        return show(desk, page, checkpoint)
+        return show(context, page, checkpoint)
     parts = (part for part in page.parts if not isinstance(part, Form) and part.name == name)
     if (table := next(filter(None, map(table_of, parts)), None)) is None:
         raise NotFound("this page has no such table")
@@ -107,13 +109,13 @@ def serve(desk: Desk, build: Callable[..., Page], /, **keys: object) -> Response
     return response
 
 
-def show(desk: Desk, page: Page, checkpoint: str = "") -> str:
+def show(context: DashboardContext, page: Page, checkpoint: str = "") -> str:
     visit, notice = flask.g.get("visit"), None
     if visit and not is_refresh():
         notice, visit.notice = visit.notice, None
     return render(
         "page.html",
-        door=desk.door,
+        admin=context.admin,
         page=page,
         site=Site(),
         rows=ROWS,
@@ -124,28 +126,28 @@ def show(desk: Desk, page: Page, checkpoint: str = "") -> str:
     )
 
 
-def show_failure(desk: Desk, error: Exception) -> ResponseReturnValue:
+def show_failure(context: DashboardContext, error: Exception) -> ResponseReturnValue:
     if isinstance(error, HTTPException):
         status, title, message = error.code or 500, error.name, error.description
     else:
         status, title = next(how for kind, how in _FAILURES.items() if isinstance(error, kind))
         message = sentence(str(error))
     page = Page("", title, [Form("failure.html", {"message": message})], live=False)
-    return show(desk, page), status
+    return show(context, page), status
 
 
 def sentence(message: str) -> str:
     return message if message.endswith((".", "?")) else f"{message}."
 
 
-def await_change(desk: Desk) -> flask.Response:
+def await_change(context: DashboardContext) -> flask.Response:
     """Answers as soon as the ledger has an event after the page's checkpoint, or in a while."""
-    may_wait = desk.waiters.acquire(blocking=False)
+    may_wait = context.waiters.acquire(blocking=False)
     try:
-        events = desk.ledger.events(request.args.get("after", ""), _WAIT_SECONDS * may_wait)
+        events = context.ledger.events(request.args.get("after", ""), _WAIT_SECONDS * may_wait)
     finally:
         if may_wait:
-            desk.waiters.release()
+            context.waiters.release()
     return flask.jsonify(changed=bool(events))
 
 

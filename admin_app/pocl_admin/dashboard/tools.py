@@ -24,7 +24,7 @@ class Upload:
 
 
 @dataclass(frozen=True)
-class Order:
+class TaskForm:
     """A task, as the form describes it."""
 
     name: str
@@ -41,7 +41,7 @@ class Tools:
     """The built-in names for `task.model`, `data.source` and `task.aggregation`."""
     suffixes: Sequence[str]
     """Of the data files that may be uploaded."""
-    prepare: Callable[[Order], tuple[Task, Sequence[bytes]]]
+    prepare: Callable[[TaskForm], tuple[Task, Sequence[bytes]]]
     """The task and its artifacts."""
     export: Callable[[IO[bytes], IO[bytes]], IO[bytes]]
     """A .keras file, from a blueprint and weights."""

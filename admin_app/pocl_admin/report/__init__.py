@@ -5,7 +5,7 @@ from itertools import chain
 
 from markupsafe import Markup
 
-from pocl_admin.report.history import History, Story
+from pocl_admin.report.history import HistoryReader, TaskHistory
 from pocl_admin.report.parts import Part, table_of
 from pocl_admin.report.rendering import STATIC, find_plotly, templates
 from pocl_admin.report.spreadsheets import write_csv
@@ -27,10 +27,10 @@ def render_report(ledger: Ledger, records: Mapping[str, int]) -> str:
 class Report:
     def __init__(self, ledger: Ledger, records: Mapping[str, int]) -> None:
         self._network = ledger.need(NETWORK).name
-        history = History(ledger)
+        reader = HistoryReader(ledger)
         progress = ledger.rows(PROGRESS)
         self._tasks = {
-            name: _list_chapters(ledger, history.tell(name), records)
+            name: _list_chapters(ledger, reader.read(name), records)
             for name in sorted(progress, key=lambda name: -progress[name].block)
         }
 
@@ -53,18 +53,18 @@ class Report:
 
 
 def _list_chapters(
-    ledger: Ledger, story: Story, records: Mapping[str, int]
+    ledger: Ledger, history: TaskHistory, records: Mapping[str, int]
 ) -> dict[str, Sequence[Part]]:
-    if not story.rounds:
-        return {"Terms": [learning.headline(story), learning.terms(story)]}
+    if not history.rounds:
+        return {"Terms": [learning.headline(history), learning.terms(history)]}
     return {
         "Learning": [
-            learning.headline(story),
-            *learning.curves(story),
-            learning.validation(story),
-            learning.models(story),
+            learning.headline(history),
+            *learning.curves(history),
+            learning.validation(history),
+            learning.models(history),
         ],
-        "Miners": miners.everything(story, records),
-        "Tracks": tracks.everything(ledger, story),
-        "Rounds": [learning.phases(story), learning.rounds(story), learning.terms(story)],
+        "Miners": miners.everything(history, records),
+        "Tracks": tracks.everything(ledger, history),
+        "Rounds": [learning.phases(history), learning.rounds(history), learning.terms(history)],
     }

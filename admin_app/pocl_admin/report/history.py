@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pocl_admin.report.names import in_order
-from pocl_admin.report.strands import Strand, trace_strands
+from pocl_admin.report.timelines import TrackTimeline, trace_timelines
 from pocl_chaincode.encoding import BILLION
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Contest, Phase, Progress, Round, Task
@@ -35,7 +35,7 @@ class Incident(Struct, frozen=True):
     reason: str
 
 
-class Recap(Struct, frozen=True):
+class RoundSummary(Struct, frozen=True):
     round: Round
     losses: dict[str, float]
     """Each miner's validation loss, on its primary track."""
@@ -45,18 +45,23 @@ class Recap(Struct, frozen=True):
     """How many catch-up contests led up to a track."""
 
 
-class Story:
+class TaskHistory:
     """One task's settled rounds, oldest first. `unread` counts earlier ones that it still lacks."""
 
     def __init__(
-        self, task: Task, progress: Progress, tries: list[Recap], unread: int, cause: str = ""
+        self,
+        task: Task,
+        progress: Progress,
+        tries: list[RoundSummary],
+        unread: int,
+        cause: str = "",
     ) -> None:
         self.task = task
         self.progress = progress
         self.tries = tries
-        self.recaps = list({recap.round.number: recap for recap in tries}.values())
+        self.summaries = list({summary.round.number: summary for summary in tries}.values())
         """The last try at each round."""
-        self.rounds = [recap.round for recap in self.recaps]
+        self.rounds = [summary.round for summary in self.summaries]
         self.unread = unread
         self.cause = cause
         """Why the task is paused."""
@@ -68,8 +73,8 @@ class Story:
         return min(latest - bool(self.progress.void), self.progress.round, self.task.rounds)
 
     @cached_property
-    def strands(self) -> dict[str, Strand]:
-        return trace_strands(self.rounds)
+    def timelines(self) -> dict[str, TrackTimeline]:
+        return trace_timelines(self.rounds)
 
     @cached_property
     def miners(self) -> list[str]:
@@ -82,15 +87,15 @@ class Story:
         return sorted({name for track in tracks for name in track.metrics})
 
 
-class History:
-    """Safe to share between threads: at worst, two of them read the same round."""
+class HistoryReader:
+    """Keeps a summary of each round. Threads may share it: at worst, two read the same round."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._recaps: dict[int, Recap] = {}
-        self._shared: dict[Any, Any] = {}
+        self._summaries: dict[int, RoundSummary] = {}
+        self._interned: dict[Any, Any] = {}
 
-    def tell(self, name: str, patience: float = math.inf) -> Story:
+    def read(self, name: str, patience: float = math.inf) -> TaskHistory:
         """Spends about `patience` seconds on rounds that it has not read, the latest first."""
         until = time.monotonic() + patience
         values = self._ledger.read([HEAD.key(), TASK.key(name), PROGRESS.key(name)])
@@ -99,19 +104,19 @@ class History:
         if not (head and task and progress):
             raise NotFound(f"there is no task {name}")
         blocks = [block for block in reversed(progress.blocks) if block <= head.block - head.open]
-        recaps: list[Recap] = []
+        summaries: list[RoundSummary] = []
         for block in blocks:
-            if block not in self._recaps:
-                if recaps and time.monotonic() > until:
+            if block not in self._summaries:
+                if summaries and time.monotonic() > until:
                     break
                 view = read_round(self._ledger, block, task)
                 assert view is not None
-                self._recaps[block] = self._recap(view)
-            recaps.append(self._recaps[block])
+                self._summaries[block] = self._summarise(view)
+            summaries.append(self._summaries[block])
         cause = explain_pause(self._ledger, progress)
-        return Story(task, progress, recaps[::-1], len(blocks) - len(recaps), cause)
+        return TaskHistory(task, progress, summaries[::-1], len(blocks) - len(summaries), cause)
 
-    def _recap(self, view: RoundView) -> Recap:
+    def _summarise(self, view: RoundView) -> RoundSummary:
         contests = {contest.id: contest for contest in view.contests}
         losses, catch_ups = {}, {}
         for track in view.round.tracks:
@@ -119,22 +124,23 @@ class History:
             for name in track.primaries:
                 proposal = tip.proposals.get(name) if tip else None
                 if proposal and proposal.validation_loss is not None:
-                    losses[self._share(name)] = proposal.validation_loss / BILLION
+                    losses[self._intern(name)] = proposal.validation_loss / BILLION
             if steps := sum(contest.catch_up for contest in _lead_up(contests, track.contest)):
                 catch_ups[track.id] = steps
         tracks = tuple(
             replace(
-                track, members=self._share(track.members), primaries=self._share(track.primaries)
+                track, members=self._intern(track.members), primaries=self._intern(track.primaries)
             )
             for track in view.round.tracks
         )
-        round = replace(view.round, tracks=tracks, miners=self._share(view.round.miners), chunks=())
+        miners = self._intern(view.round.miners)
+        round = replace(view.round, tracks=tracks, miners=miners, chunks=())
         incidents = tuple(found for contest in view.contests for found in find_incidents(contest))
-        return Recap(round, losses, calculate_seconds(view.contests), incidents, catch_ups)
+        return RoundSummary(round, losses, calculate_seconds(view.contests), incidents, catch_ups)
 
-    def _share(self, value: T) -> T:
+    def _intern(self, value: T) -> T:
         """The same names recur in every round, and one copy of them is enough."""
-        shared: T = self._shared.setdefault(value, value)
+        shared: T = self._interned.setdefault(value, value)
         return shared
 
 

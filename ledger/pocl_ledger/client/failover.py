@@ -22,6 +22,8 @@ RETURN_SECONDS = 60
 
 
 class Admins:
+    """Chooses the admin app that a request goes to, and the key that signs it."""
+
     def __init__(
         self, urls: Sequence[str], keys: Iterable[Identity], ca: Path | None, patience: float
     ) -> None:
@@ -42,7 +44,7 @@ class Admins:
 
     def ask_any(self, attempt: Callable[[Endpoint], T]) -> T:
         """The answer of the first admin app that is there."""
-        return self.patiently(self._ask_in_turn, attempt)
+        return self.patiently(lambda: self._ask_in_turn(attempt))
 
     def with_key(self, attempt: Callable[[Identity], T]) -> T:
         """Use the first key whose role allows it, and try that one first next time."""

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class HttpLedger(Ledger):
-    """Calls need no key here, since they are signed. All else is signed with one of `keys`.
+    """A client of admin apps. Calls are already signed, and it signs all else with one of `keys`.
 
     An outage of every admin app that is shorter than `patience` seconds only delays a caller.
     """

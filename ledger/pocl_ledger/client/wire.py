@@ -31,7 +31,6 @@ STORED_FOR = "Pocl-Stored-For"
 
 StateKey = Annotated[str, Meta(min_length=1, max_length=300, pattern=r"^[!-~]+$(?!\n)")]
 Prefix = Annotated[str, Meta(max_length=300, pattern=r"^[!-~]*$(?!\n)")]
-Place = Annotated[str, Meta(max_length=64)]
 Wait = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS)]
 
 
@@ -64,7 +63,7 @@ class Query(Record, frozen=True):
 
 
 class After(Record, frozen=True):
-    after: Place = ""
+    after: Annotated[str, Meta(max_length=64)] = ""
 
 
 class Poll(After, frozen=True):

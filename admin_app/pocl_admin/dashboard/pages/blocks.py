@@ -2,7 +2,7 @@
 
 from flask import request
 
-from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.context import DashboardContext
 from pocl_admin.dashboard.page import Page, button_link, countdown, ledger_tabs
 from pocl_admin.dashboard.pages.money import TRANSFER_COLUMNS, transfer_row
 from pocl_admin.dashboard.pages.now import phase_badge
@@ -11,7 +11,7 @@ from pocl_admin.report.cells import Value
 from pocl_admin.report.history import find_incidents
 from pocl_admin.report.names import in_order
 from pocl_admin.report.parts import Facts, Part, Row, Stats, Table
-from pocl_admin.report.strands import track_cell
+from pocl_admin.report.timelines import track_cell
 from pocl_admin.report.views import learning, miners
 from pocl_chaincode.ballots import tally
 from pocl_chaincode.records import Contest, Phase, Round
@@ -22,11 +22,11 @@ from pocl_ledger.errors import NotFound
 from pocl_ledger.views import read_round
 
 
-def blocks(desk: Desk) -> Page:
-    last = desk.ledger.need(HEAD).block
+def blocks(context: DashboardContext) -> Page:
+    last = context.ledger.need(HEAD).block
 
     def read(start: int, stop: int) -> list[Row]:
-        rounds = desk.ledger.get_many(ROUND, range(last, 0, -1)[start:stop])
+        rounds = context.ledger.get_many(ROUND, range(last, 0, -1)[start:stop])
         return [_block_row(round) for round in reversed(rounds.values())]
 
     columns = ["block", "task", "round", "transfers", "amount", "rewards", "winners", "settled"]
@@ -47,8 +47,8 @@ def _block_row(round: Round) -> Row:
     ]
 
 
-def block(desk: Desk, number: int) -> Page:
-    view = read_round(desk.ledger, number)
+def block(context: DashboardContext, number: int) -> Page:
+    view = read_round(context.ledger, number)
     if view is None:
         raise NotFound(f"There is no block {number}")
     round, sought = view.round, request.args.get("place")
@@ -67,7 +67,7 @@ def block(desk: Desk, number: int) -> Page:
         ]
 
     def read(start: int, stop: int) -> list[Row]:
-        transfers = read_transfers(desk.ledger, round, start, stop - start)
+        transfers = read_transfers(context.ledger, round, start, stop - start)
         return [transfer_row(place, paid, place == sought) for place, paid in transfers.items()]
 
     is_open = round.settled is None
@@ -130,8 +130,8 @@ def block(desk: Desk, number: int) -> Page:
     return Page("Ledger", f"Block {number:,}", parts, above, actions=actions)
 
 
-def contest(desk: Desk, number: int, id: str) -> Page:
-    found = desk.ledger.get(CONTEST, contest_row(number, id))
+def contest(context: DashboardContext, number: int, id: str) -> Page:
+    found = context.ledger.get(CONTEST, contest_row(number, id))
     if found is None:
         raise NotFound(f"Block {number} has no contest {id[:12]}")
     verdict, left_out = found.verdict, found.left_out

@@ -2,11 +2,11 @@
 
 from flask import request
 
-from pocl_admin.dashboard.desk import Desk, patience
-from pocl_admin.dashboard.journal import MOST, Transaction
+from pocl_admin.dashboard.context import DashboardContext, patience
 from pocl_admin.dashboard.page import Page, ledger_tabs
 from pocl_admin.dashboard.pages.governance import describe_change
 from pocl_admin.dashboard.site import ROWS
+from pocl_admin.dashboard.transactions import MAX_LISTED, TransactionSummary
 from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
 from pocl_admin.report.parts import Facts, Row, Table
@@ -19,22 +19,24 @@ from pocl_ledger.errors import NotFound
 from pocl_ledger.ledger import Ledger
 
 
-def latest(desk: Desk) -> Page:
-    table, loading = _list(desk, "Latest transactions", desk.journal.latest(patience()))
+def latest(context: DashboardContext) -> Page:
+    table, loading = _list(context, "Latest transactions", context.transactions.latest(patience()))
     return Page("Ledger", "Ledger", [table], tabs=ledger_tabs("calls"), loading=loading)
 
 
-def of_block(desk: Desk, number: int) -> Page:
-    if not 0 < number <= desk.ledger.need(HEAD).block:
+def of_block(context: DashboardContext, number: int) -> Page:
+    if not 0 < number <= context.ledger.need(HEAD).block:
         raise NotFound(f"There is no block {number}")
     title = "Transactions from this round's opening to the next"
-    table, loading = _list(desk, title, desk.journal.of_block(number, patience()))
+    table, loading = _list(context, title, context.transactions.of_block(number, patience()))
     above = [cells.link("Ledger", "blocks"), cells.link(f"block {number}", "block", number=number)]
     return Page("Ledger", f"Calls of block {number:,}", [table], above, loading=loading)
 
 
-def _list(desk: Desk, title: str, found: list[Transaction] | None) -> tuple[Table, str]:
-    def row(entry: Transaction) -> Row:
+def _list(
+    context: DashboardContext, title: str, found: list[TransactionSummary] | None
+) -> tuple[Table, str]:
+    def row(entry: TransactionSummary) -> Row:
         return [
             cells.link(entry.checkpoint, "transaction", after=entry.after),
             ", ".join(f"{count:,} {kind}" for kind, count in entry.kinds.items()),
@@ -49,14 +51,14 @@ def _list(desk: Desk, title: str, found: list[Transaction] | None) -> tuple[Tabl
         found or (),
         row,
         empty="They show here in a moment." if found is None else "There is none.",
-        note=f"A list holds {MOST:,} at most." if len(found or ()) == MOST else "",
+        note=f"A list holds {MAX_LISTED:,} at most." if len(found or ()) == MAX_LISTED else "",
     )
-    progress = f"Reading the ledger's calls: at block {desk.journal.rounds_read:,}."
+    progress = f"Reading the ledger's calls: at block {context.transactions.rounds_read:,}."
     return table, progress if found is None else ""
 
 
-def transaction(desk: Desk) -> Page:
-    entry = next(desk.ledger.walk(request.args.get("after", "")), None)
+def transaction(context: DashboardContext) -> Page:
+    entry = next(context.ledger.walk(request.args.get("after", "")), None)
     if entry is None:
         raise NotFound("There is no such transaction")
 
@@ -80,8 +82,8 @@ def transaction(desk: Desk) -> Page:
     return Page("Ledger", f"Transaction {entry.checkpoint}", [table], above, live=False)
 
 
-def call(desk: Desk, id: str) -> Page:
-    outcome = desk.ledger.get(OUTCOME, id)
+def call(context: DashboardContext, id: str) -> Page:
+    outcome = context.ledger.get(OUTCOME, id)
     if outcome is None:
         raise NotFound(f"The ledger has neither accepted nor refused a call {id[:64]}")
     facts: dict[str, Value] = {
@@ -91,12 +93,12 @@ def call(desk: Desk, id: str) -> Page:
         "Outcome": _status(outcome),
     }
     if outcome.kind == "transfer" and outcome.accepted:
-        payment, block = find_transfer(desk.ledger, outcome)
+        payment, block = find_transfer(context.ledger, outcome)
         facts |= {
             "To": cells.member(payment.to),
             "Amount": cells.exact_money(payment.amount),
             "Place in the pool": cells.code(outcome.made),
-            "Block": _point_at(desk.ledger, block, outcome.made)
+            "Block": _point_at(context.ledger, block, outcome.made)
             if block
             else cells.link("none yet: it waits in the pool", "pool"),
         }

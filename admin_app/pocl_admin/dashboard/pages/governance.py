@@ -2,7 +2,7 @@
 
 import msgspec
 
-from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.context import DashboardContext
 from pocl_admin.dashboard.page import Form, Page, button
 from pocl_admin.dashboard.pages.members import role
 from pocl_admin.report import cells
@@ -23,9 +23,9 @@ from pocl_chaincode.words import show_money
 from pocl_ledger.members import read_motions
 
 
-def governance(desk: Desk) -> Page:
-    network, motions = desk.ledger.need(NETWORK), read_motions(desk.ledger)
-    own, needed = desk.door.governor.name, len(network.governors) // 2 + 1
+def governance(context: DashboardContext) -> Page:
+    network, motions = context.ledger.need(NETWORK), read_motions(context.ledger)
+    own, needed = context.admin.governor.name, len(network.governors) // 2 + 1
 
     def motion_row(id: str) -> Row:
         motion = motions[id]
@@ -44,9 +44,9 @@ def governance(desk: Desk) -> Page:
             cells.several(votes),
         ]
 
-    directory = desk.ledger.need(DIRECTORY)
+    directory = context.ledger.need(DIRECTORY)
     names = [*network.governors.values(), *directory.aggregators, *in_order(directory.miners)]
-    members = desk.ledger.get_many(MEMBER, names)
+    members = context.ledger.get_many(MEMBER, names)
     settings = _list_settings(network.settings)
     parts: list[Part | Form] = [
         Table.of(
@@ -72,7 +72,7 @@ def governance(desk: Desk) -> Page:
             "decided",
             "Decided proposals",
             ["change", "outcome", "for", "against", "when"],
-            reversed(read_motions(desk.ledger, decided=True).values()),
+            reversed(read_motions(context.ledger, decided=True).values()),
             lambda motion: [
                 describe_change(motion.change),
                 cells.badge(motion.status, "good" if motion.status == "passed" else "plain"),

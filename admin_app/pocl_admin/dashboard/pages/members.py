@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from flask import request
 
-from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.context import DashboardContext
 from pocl_admin.dashboard.page import Form, Page, tab, unread
 from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
-from pocl_admin.report.history import Story
+from pocl_admin.report.history import TaskHistory
 from pocl_admin.report.parts import Facts, Part, Stats
 from pocl_admin.report.views import learning
 from pocl_admin.report.views import miners as miner_views
@@ -21,26 +21,26 @@ from pocl_ledger.errors import NotFound
 _MOST_TABS = 8
 
 
-def miners(desk: Desk) -> Page:
-    def parts(story: Story) -> list[Part]:
-        return [*miner_views.everything(story, {}), learning.validation(story)]
+def miners(context: DashboardContext) -> Page:
+    def parts(history: TaskHistory) -> list[Part]:
+        return [*miner_views.everything(history, {}), learning.validation(history)]
 
-    return _of_task(desk, "miners", parts)
-
-
-def tracks(desk: Desk) -> Page:
-    def parts(story: Story) -> list[Part]:
-        return [*track_views.everything(desk.ledger, story), learning.models(story)]
-
-    return _of_task(desk, "tracks", parts)
+    return _of_task(context, "miners", parts)
 
 
-def member(desk: Desk, name: str) -> Page:
-    found = desk.ledger.get(MEMBER, name)
+def tracks(context: DashboardContext) -> Page:
+    def parts(history: TaskHistory) -> list[Part]:
+        return [*track_views.everything(context.ledger, history), learning.models(history)]
+
+    return _of_task(context, "tracks", parts)
+
+
+def member(context: DashboardContext, name: str) -> Page:
+    found = context.ledger.get(MEMBER, name)
     if found is None:
         raise NotFound(f"There is no member {name[:64]}")
     figures: dict[str, Value] = {
-        "Balance": cells.exact_money(read_balances(desk.ledger, name)[name])
+        "Balance": cells.exact_money(read_balances(context.ledger, name)[name])
     }
     facts: dict[str, Value] = {
         "Role": role(found),
@@ -48,24 +48,25 @@ def member(desk: Desk, name: str) -> Page:
         "Attributes": cells.pairs(found.attributes) or None,
         "Key": cells.code(found.key),
     }
-    story, tabs = _choose(desk, "member", name=name) if found.role == Role.MINER else (None, [])
+    is_miner = found.role == Role.MINER
+    history, tabs = _choose(context, "member", name=name) if is_miner else (None, [])
     details: list[Part] = []
-    if story:
-        seats, rewards = miner_views.count_winnings(story.rounds)
-        figures[f"Seats in {story.task.name}"] = seats[name]
-        figures[f"Rewards in {story.task.name}"] = cells.money(rewards[name])
-        for track in story.rounds[-1].tracks if story.rounds else ():
+    if history:
+        seats, rewards = miner_views.count_winnings(history.rounds)
+        figures[f"Seats in {history.task.name}"] = seats[name]
+        figures[f"Rewards in {history.task.name}"] = cells.money(rewards[name])
+        for track in history.rounds[-1].tracks if history.rounds else ():
             if name in track.primaries:
-                facts["Primary track"] = story.strands[track.id].cell()
+                facts["Primary track"] = history.timelines[track.id].cell()
                 facts["Model"] = cells.model(track.model)
         details = [
-            learning.validation(story, name),
-            track_views.rules(desk.ledger, story, name),
-            miner_views.incidents(story, name),
+            learning.validation(history, name),
+            track_views.rules(context.ledger, history, name),
+            miner_views.incidents(history, name),
         ]
     parts = [Stats("headline", figures), Facts("member", "Member", facts), *details]
-    section = "Miners" if found.role == Role.MINER else "Ledger"
-    return Page(section, name, parts, [found.role.capitalize()], tabs, loading=unread(story))
+    section = "Miners" if is_miner else "Ledger"
+    return Page(section, name, parts, [found.role.capitalize()], tabs, loading=unread(history))
 
 
 def role(member: Member) -> Cell:
@@ -73,23 +74,27 @@ def role(member: Member) -> Cell:
     return cells.several([member.role.value, *removed])
 
 
-def _of_task(desk: Desk, page: str, parts: Callable[[Story], Sequence[Part]]) -> Page:
+def _of_task(
+    context: DashboardContext, page: str, parts: Callable[[TaskHistory], Sequence[Part]]
+) -> Page:
     title = page.capitalize()
-    story, tabs = _choose(desk, page)
-    if story is None:
+    history, tabs = _choose(context, page)
+    if history is None:
         message = f"{title} show here once a task has been submitted and a round played."
         return Page(title, title, [Form("failure.html", {"message": message})])
-    above = [cells.task(story.task.name)]
-    return Page(title, title, parts(story), above, tabs, loading=unread(story))
+    above = [cells.task(history.task.name)]
+    return Page(title, title, parts(history), above, tabs, loading=unread(history))
 
 
-def _choose(desk: Desk, page: str, **keys: object) -> tuple[Story | None, list[Cell]]:
+def _choose(
+    context: DashboardContext, page: str, **keys: object
+) -> tuple[TaskHistory | None, list[Cell]]:
     """The task that the address names, or the one played last; and tabs for the latest few."""
-    progress = desk.ledger.rows(PROGRESS)
+    progress = context.ledger.rows(PROGRESS)
     names = sorted(progress, key=lambda name: -progress[name].block)
     if not names:
         return None, []
     chosen = request.args.get("task", names[0])
     played = [name for name in names[:_MOST_TABS] if progress[name].block]
     tabs = [tab(name, page, name == chosen, task=name, **keys) for name in played]
-    return desk.story(chosen), tabs if len(tabs) > 1 else []
+    return context.history(chosen), tabs if len(tabs) > 1 else []

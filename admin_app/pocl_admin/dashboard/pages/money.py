@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.context import DashboardContext
 from pocl_admin.dashboard.page import Page, ledger_tabs
 from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell
@@ -28,8 +28,8 @@ def transfer_row(place: str, payment: Payment, is_sought: bool = False) -> Row:
     ]
 
 
-def wallets(desk: Desk) -> Page:
-    supply, balances = read_supply(desk.ledger), read_balances(desk.ledger)
+def wallets(context: DashboardContext) -> Page:
+    supply, balances = read_supply(context.ledger), read_balances(context.ledger)
     figures = {
         "Issued": cells.exact_money(supply.issued),
         "In wallets": cells.exact_money(supply.balances),
@@ -49,11 +49,11 @@ def wallets(desk: Desk) -> Page:
     )
 
 
-def pool(desk: Desk) -> Page:
-    supply = read_supply(desk.ledger)
+def pool(context: DashboardContext) -> Page:
+    supply = read_supply(context.ledger)
 
     def read(start: int, stop: int) -> list[Row]:
-        waiting = itertools.islice(_read_waiting(desk.ledger), start, stop)
+        waiting = itertools.islice(_read_waiting(context.ledger), start, stop)
         return [transfer_row(place, payment) for place, payment in waiting]
 
     figures = {

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 
-from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.context import DashboardContext
 from pocl_admin.dashboard.page import Form, Page, button, button_link, countdown, stages, unread
 from pocl_admin.dashboard.pages.money import count_waiting
 from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
-from pocl_admin.report.history import Story
+from pocl_admin.report.history import TaskHistory
 from pocl_admin.report.names import in_order
 from pocl_admin.report.parts import Facts, Row, Stats, Table
-from pocl_admin.report.strands import COLOURS, by_size, track_cell
+from pocl_admin.report.timelines import COLOURS, by_size, track_cell
 from pocl_admin.report.views import learning
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Contest, Head, Phase, Track
@@ -21,46 +21,48 @@ from pocl_ledger.views import RoundView, RoundWatcher
 _NOBODY = "Every miner has withdrawn from this round."
 
 
-def now(desk: Desk) -> Page:
-    view = RoundWatcher(desk.ledger).look()
+def now(context: DashboardContext) -> Page:
+    view = RoundWatcher(context.ledger).look()
     if view is None:
-        head, directory = desk.ledger.need(HEAD), desk.ledger.need(DIRECTORY)
+        head, directory = context.ledger.need(HEAD), context.ledger.need(DIRECTORY)
         steps = Form("welcome.html", {"directory": directory, "queue": head.queue})
-        return Page("Round", "No round yet", [steps], actions=_next_step(desk, head))
-    round, story = view.round, desk.story(view.task.name)
+        return Page("Round", "No round yet", [steps], actions=_next_step(context, head))
+    round, history = view.round, context.history(view.task.name)
     return Page(
         "Round",
         f"Round {round.number:,} of {max(round.number, view.task.rounds):,}",
         [
-            _headline(desk, view),
-            *_pause(story),
-            _open_tracks(view, story) if round.settled is None else _settled_tracks(view, story),
-            *learning.curves(story),
+            _headline(context, view),
+            *_pause(history),
+            _open_tracks(view, history)
+            if round.settled is None
+            else _settled_tracks(view, history),
+            *learning.curves(history),
         ],
         above=[
             cells.task(round.task),
             cells.link(f"block {round.block}", "block", number=round.block),
         ],
-        actions=_next_step(desk, view.head),
-        loading=unread(story),
+        actions=_next_step(context, view.head),
+        loading=unread(history),
     )
 
 
-def _pause(story: Story) -> list[Facts]:
-    values: dict[str, Value] = {"Task": cells.task(story.task.name), "Cause": story.cause}
-    return [Facts("paused", "The task is paused", values)] if story.cause else []
+def _pause(history: TaskHistory) -> list[Facts]:
+    values: dict[str, Value] = {"Task": cells.task(history.task.name), "Cause": history.cause}
+    return [Facts("paused", "The task is paused", values)] if history.cause else []
 
 
-def _next_step(desk: Desk, head: Head) -> list[Cell]:
+def _next_step(context: DashboardContext, head: Head) -> list[Cell]:
     if head.open:
         return []
     if not head.queue:
         return [button_link("Submit a task", "new_task", "primary")]
-    number = desk.ledger.need(PROGRESS, head.queue[0]).round + 1
+    number = context.ledger.need(PROGRESS, head.queue[0]).round + 1
     return [button(f"Start round {number:,} of {head.queue[0]}", "start", "primary")]
 
 
-def _headline(desk: Desk, view: RoundView) -> Stats:
+def _headline(context: DashboardContext, view: RoundView) -> Stats:
     round = view.round
     values: dict[str, Value]
     if round.settled is None:
@@ -79,14 +81,14 @@ def _headline(desk: Desk, view: RoundView) -> Stats:
             "Rewards": cells.money(sum(round.rewards.values())),
             "Transfers in its block": round.transfers,
         }
-    values["Transfers in the pool"] = count_waiting(desk.ledger)
+    values["Transfers in the pool"] = count_waiting(context.ledger)
     values["Tasks in the queue"] = len(view.head.queue)
     return Stats("headline", values)
 
 
-def _track_cells(view: RoundView, story: Story) -> dict[str, Cell]:
+def _track_cells(view: RoundView, history: TaskHistory) -> dict[str, Cell]:
     """A track that is new in this round gets the colour that it will keep."""
-    colours = {id: strand.colour for id, strand in story.strands.items()}
+    colours = {id: timeline.colour for id, timeline in history.timelines.items()}
     return {
         track.id: track_cell(
             view.round, track, colours.setdefault(track.id, len(colours) % COLOURS)
@@ -95,8 +97,8 @@ def _track_cells(view: RoundView, story: Story) -> dict[str, Cell]:
     }
 
 
-def _open_tracks(view: RoundView, story: Story) -> Table:
-    names, contests = _track_cells(view, story), {c.id: c for c in view.contests}
+def _open_tracks(view: RoundView, history: TaskHistory) -> Table:
+    names, contests = _track_cells(view, history), {c.id: c for c in view.contests}
 
     def row(track: Track) -> Row:
         if (contest := contests.get(track.playing or track.contest)) is None:
@@ -118,8 +120,8 @@ def _open_tracks(view: RoundView, story: Story) -> Table:
     return Table.of("tracks", "Tracks", columns, tracks, row, empty=_NOBODY, look="cards")
 
 
-def _settled_tracks(view: RoundView, story: Story) -> Table:
-    names, contests = _track_cells(view, story), {c.id: c for c in view.contests}
+def _settled_tracks(view: RoundView, history: TaskHistory) -> Table:
+    names, contests = _track_cells(view, history), {c.id: c for c in view.contests}
 
     def row(track: Track) -> Row:
         contest = contests.get(track.playing or track.contest)
@@ -130,12 +132,12 @@ def _settled_tracks(view: RoundView, story: Story) -> Table:
                 [*map(cells.member, track.winners), *learning.track_flags(track), reason]
             ),
             _absent(contest) if contest else None,
-            *(cells.metric(name, track.metrics.get(name)) for name in story.metrics),
+            *(cells.metric(name, track.metrics.get(name)) for name in history.metrics),
             cells.model(track.model),
             _details(view, contest) if contest else None,
         ]
 
-    metrics = map(learning.title, story.metrics)
+    metrics = map(learning.title, history.metrics)
     columns = ["track", "winners", "late or absent", *metrics, "model", ""]
     tracks = by_size(view.round.tracks)
     return Table.of("tracks", "Tracks", columns, tracks, row, empty=_NOBODY, look="cards")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from flask import request
 
-from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.context import DashboardContext
 from pocl_admin.dashboard.page import Page
 from pocl_admin.report import cells
 from pocl_admin.report.names import in_order
@@ -15,13 +15,13 @@ from pocl_ledger.ledger import Ledger
 from pocl_ledger.lineages import MIN_PREFIX, find_model
 
 
-def search(desk: Desk) -> Page:
+def search(context: DashboardContext) -> Page:
     query = request.args.get("q", "").strip()[:100]
     rows: list[Row] = []
     if re.fullmatch(r"[\w.-]+", query, re.ASCII):
-        rows += _by_name(desk.ledger, query)
+        rows += _by_name(context.ledger, query)
     if re.fullmatch(f"[0-9a-f]{{{MIN_PREFIX},}}", query.lower()):
-        rows += _by_hash(desk.ledger, query.lower())
+        rows += _by_hash(context.ledger, query.lower())
     empty = (
         "Nothing found. Give a block's number, the start of a member's or a task's name, or the"
         f" first {MIN_PREFIX} or more characters of a call's, a model's or a contest's hash."

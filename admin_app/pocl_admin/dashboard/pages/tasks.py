@@ -2,7 +2,7 @@
 
 from flask import abort, request
 
-from pocl_admin.dashboard.desk import Desk
+from pocl_admin.dashboard.context import DashboardContext
 from pocl_admin.dashboard.page import Form, Page, button, button_link, unread
 from pocl_admin.dashboard.tools import MISSING, Unusable
 from pocl_admin.report import cells
@@ -20,8 +20,8 @@ NO_SUBMITTING = MISSING.format("prepare a task", "pocl task submit")
 NO_EXPORTING = MISSING.format("make a .keras file", "pocl export")
 
 
-def queue(desk: Desk) -> Page:
-    values = desk.ledger.read([HEAD.key()], [TASK.key(), PROGRESS.key()])
+def queue(context: DashboardContext) -> Page:
+    values = context.ledger.read([HEAD.key()], [TASK.key(), PROGRESS.key()])
     head, tasks, progress = HEAD.pick(values), TASK.rows(values), PROGRESS.rows(values)
     waiting = head.queue if head else ()
 
@@ -30,7 +30,7 @@ def queue(desk: Desk) -> Page:
         rounds = f"{min(state.round, task.rounds):,} of {task.rounds:,}"
         return [
             cells.task(name),
-            cells.several([learning.status(state), explain_pause(desk.ledger, state)]),
+            cells.several([learning.status(state), explain_pause(context.ledger, state)]),
             Cell("number", rounds, state.round, share=min(1, state.round / task.rounds)),
             learning.describe_data(task),
             cells.member(state.requester),
@@ -52,38 +52,38 @@ def queue(desk: Desk) -> Page:
     )
 
 
-def task(desk: Desk, name: str) -> Page:
-    story = desk.story(name)
+def task(context: DashboardContext, name: str) -> Page:
+    history = context.history(name)
     parts: list[Part] = [
-        learning.headline(story),
-        *learning.curves(story),
-        learning.models(story),
-        learning.phases(story),
-        learning.terms(story),
+        learning.headline(history),
+        *learning.curves(history),
+        learning.models(history),
+        learning.phases(history),
+        learning.terms(history),
     ]
     actions = [button_link(page.capitalize(), page, task=name) for page in ("miners", "tracks")]
-    actions += _controls(name, story.progress)
-    above = [cells.link("Tasks", "tasks"), learning.status(story.progress)]
-    return Page("Tasks", name, parts, above, actions=actions, loading=unread(story))
+    actions += _controls(name, history.progress)
+    above = [cells.link("Tasks", "tasks"), learning.status(history.progress)]
+    return Page("Tasks", name, parts, above, actions=actions, loading=unread(history))
 
 
-def new_task(desk: Desk) -> Page:
+def new_task(context: DashboardContext) -> Page:
     form = Form("failure.html", {"message": NO_SUBMITTING})
-    if desk.tools:
+    if context.tools:
         try:
-            offered = {"choices": desk.tools.choices(), "suffixes": desk.tools.suffixes}
+            offered = {"choices": context.tools.choices(), "suffixes": context.tools.suffixes}
         except Unusable as problem:
             abort(500, f"The built-in models could not be listed: {problem}.")
         form = Form("task.html", {**offered, "given": request.form})
     return Page("Tasks", "Submit a task", [form], [cells.link("Tasks", "tasks")], live=False)
 
 
-def model(desk: Desk, weights: str) -> Page:
-    link, *others = find_makers(desk, weights)
-    lineage = read_lineage(desk.ledger, link.id)
+def model(context: DashboardContext, weights: str) -> Page:
+    link, *others = find_makers(context, weights)
+    lineage = read_lineage(context.ledger, link.id)
     left_out = {name for step in lineage for name in step.left_out}
     influence = calculate_influence(lineage)
-    outside = set(desk.ledger.need(DIRECTORY).miners) - {part.miner for part in influence}
+    outside = set(context.ledger.need(DIRECTORY).miners) - {part.miner for part in influence}
     facts: dict[str, Value] = {
         "Hash": cells.code(weights),
         "Step": link.step,
@@ -105,24 +105,24 @@ def model(desk: Desk, weights: str) -> Page:
             cells.short(other.id, "model", weights=weights, contest=other.id) for other in others
         )
     actions = [button_link("Weights (safetensors)", "weights", weights=weights)]
-    if desk.tools and link.step:
+    if context.tools and link.step:
         actions.append(
             button_link("Download .keras", "keras", "primary", weights=weights, contest=link.id)
         )
     parts: list[Part] = [
-        Facts("model", "Model", facts, "" if desk.tools else NO_EXPORTING),
+        Facts("model", "Model", facts, "" if context.tools else NO_EXPORTING),
         tracks.influence(influence),
     ]
     above = [cells.link("Tasks", "tasks"), cells.task(link.task)]
     return Page("Tasks", f"Model {weights[:10]}", parts, above, actions=actions, live=False)
 
 
-def find_makers(desk: Desk, weights: str) -> list[Link]:
+def find_makers(context: DashboardContext, weights: str) -> list[Link]:
     """The contests that produced a model: first the one that the address names, or the oldest."""
-    contests = desk.ledger.get(MAKER, weights)
+    contests = context.ledger.get(MAKER, weights)
     if not contests:
         raise NotFound(f"No model has the hash {weights[:64]}")
-    links = desk.ledger.get_many(LINK, contests)
+    links = context.ledger.get_many(LINK, contests)
     asked = request.args.get("contest")
     return sorted((links[contest] for contest in contests), key=lambda link: link.id != asked)
 

@@ -5,10 +5,10 @@ from statistics import fmean, median
 
 from pocl_admin.report import cells, plots
 from pocl_admin.report.cells import Cell, Tone, Value
-from pocl_admin.report.history import Story
+from pocl_admin.report.history import TaskHistory
 from pocl_admin.report.names import in_order
 from pocl_admin.report.parts import Facts, Plot, Row, Stats, Table
-from pocl_admin.report.strands import COLOURS, by_size
+from pocl_admin.report.timelines import COLOURS, by_size
 from pocl_chaincode.encoding import BILLION
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Progress, Round, Task, Track
@@ -37,42 +37,42 @@ def seconds(round: Round) -> float:
     return ((round.settled or round.opened) - round.opened) / 1000
 
 
-def headline(story: Story) -> Stats:
-    values: dict[str, Value] = {"Rounds": f"{story.played:,} of {story.task.rounds:,}"}
-    if story.rounds:
-        last = story.rounds[-1]
+def headline(history: TaskHistory) -> Stats:
+    values: dict[str, Value] = {"Rounds": f"{history.played:,} of {history.task.rounds:,}"}
+    if history.rounds:
+        last = history.rounds[-1]
         values |= {"Miners": len(last.miners), "Tracks": len(last.tracks)}
         for track in by_size(last.tracks)[:1]:
             where = ", main track" if len(last.tracks) > 1 else ""
             for name, value in sorted(track.metrics.items())[:2]:
                 values[title(name) + where] = cells.metric(name, value)
-        values["Median round"] = cells.duration(median(map(seconds, story.rounds)))
+        values["Median round"] = cells.duration(median(map(seconds, history.rounds)))
     return Stats("headline", values)
 
 
-def curves(story: Story) -> list[Plot]:
-    if not story.metrics:
-        empty = "This task has no test set." if story.rounds else "No round has finished yet."
+def curves(history: TaskHistory) -> list[Plot]:
+    if not history.metrics:
+        empty = "This task has no test set." if history.rounds else "No round has finished yet."
         return [Plot("curves", "Learning curves", {}, empty=empty)]
-    return [_curve(story, name) for name in story.metrics]
+    return [_curve(history, name) for name in history.metrics]
 
 
-def _curve(story: Story, metric: str) -> Plot:
-    strands = list(story.strands.values())
+def _curve(history: TaskHistory, metric: str) -> Plot:
+    timelines = list(history.timelines.values())
     traces = []
-    for strand in strands[-_MOST_LINES:]:
+    for timeline in timelines[-_MOST_LINES:]:
         points = [
             (round.number, track.metrics[metric] / BILLION)
-            for round, track in zip(strand.rounds, strand.tracks, strict=True)
+            for round, track in zip(timeline.rounds, timeline.tracks, strict=True)
             if metric in track.metrics
         ]
         # A new track's line starts at the model that it began from, unless it caught up.
-        first = story.recaps[strand.rounds[0].number - story.rounds[0].number]
-        for move in () if strand.id in first.catch_ups else strand.moves[:1]:
-            if move.round is strand.rounds[0] and metric in move.source.metrics:
+        first = history.summaries[timeline.rounds[0].number - history.rounds[0].number]
+        for move in () if timeline.id in first.catch_ups else timeline.moves[:1]:
+            if move.round is timeline.rounds[0] and metric in move.source.metrics:
                 points.insert(0, (move.round.number - 1, move.source.metrics[metric] / BILLION))
-        trace = plots.line(strand.label, points, plots.colour(strand.colour))
-        trace["mode"] = "lines" if len(strands) > 4 else trace["mode"]
+        trace = plots.line(timeline.label, points, plots.colour(timeline.colour))
+        trace["mode"] = "lines" if len(timelines) > 4 else trace["mode"]
         traces.append(trace if len(points) > 1 else trace | {"mode": "markers"})
 
     def row(pair: tuple[Round, Track]) -> Row:
@@ -80,26 +80,26 @@ def _curve(story: Story, metric: str) -> Plot:
         value = cells.metric(metric, track.metrics.get(metric))
         return [round.number, track.id, track.step, track.model, value]
 
-    pairs = ((round, track) for round in story.rounds for track in round.tracks)
+    pairs = ((round, track) for round in history.rounds for track in round.tracks)
     numbers = Table.untitled(["round", "track", "step", "model", metric], pairs, row)
     y = {"tickformat": ".1~%", "hoverformat": ".2%"} if metric == "accuracy" else {}
     figure = plots.figure(
-        traces, plots.round_axis(story.rounds), y, showlegend=1 < len(traces) <= 4
+        traces, plots.round_axis(history.rounds), y, showlegend=1 < len(traces) <= 4
     )
     note = "One line for each track, in its colour." if len(traces) > 4 else ""
     return Plot(f"test-{metric}", f"Test {title(metric)}", figure, numbers, note, look="half")
 
 
-def validation(story: Story, only: str | None = None) -> Plot:
+def validation(history: TaskHistory, only: str | None = None) -> Plot:
     """With `only`, one miner stands out against the median."""
     series: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
     middle = []
-    for recap in story.recaps:
-        number = recap.round.number
-        for name, loss in recap.losses.items():
+    for summary in history.summaries:
+        number = summary.round.number
+        for name, loss in summary.losses.items():
             series[name].append((number, loss))
-        if recap.losses:
-            middle.append((number, median(recap.losses.values())))
+        if summary.losses:
+            middle.append((number, median(summary.losses.values())))
     names = [name for name in in_order(series) if only in (None, name)]
     is_crowd = len(names) > COLOURS
     traces = [
@@ -114,13 +114,13 @@ def validation(story: Story, only: str | None = None) -> Plot:
         traces.append(plots.line("median of all miners", middle, "var(--ink)"))
     numbers = Table.untitled(
         ["round", *names],
-        story.recaps,
-        lambda recap: [recap.round.number, *map(cells.figure, map(recap.losses.get, names))],
+        history.summaries,
+        lambda summary: [summary.round.number, *map(cells.figure, map(summary.losses.get, names))],
     )
     return Plot(
         "validation-loss",
         "Validation loss" if only else "Each miner's validation loss",
-        plots.figure(traces, plots.round_axis(story.rounds), {}, showlegend=True),
+        plots.figure(traces, plots.round_axis(history.rounds), {}, showlegend=True),
         numbers,
         "As the miner states it, on its own held-out records."
         + (" Point at a line for its name." if is_crowd else ""),
@@ -128,21 +128,21 @@ def validation(story: Story, only: str | None = None) -> Plot:
     )
 
 
-def models(story: Story) -> Table:
+def models(history: TaskHistory) -> Table:
     def row(track: Track) -> Row:
         return [
-            story.strands[track.id].cell(),
+            history.timelines[track.id].cell(),
             cells.members(in_order(track.primaries), 6),
             cells.count(track.step),
-            *(cells.metric(name, track.metrics.get(name)) for name in story.metrics),
+            *(cells.metric(name, track.metrics.get(name)) for name in history.metrics),
             cells.several([cells.model(track.model), *track_flags(track)]),
         ]
 
     return Table.of(
         "models",
         "Latest models",
-        ["track", "primaries", "step", *map(title, story.metrics), "model"],
-        by_size(story.rounds[-1].tracks) if story.rounds else (),
+        ["track", "primaries", "step", *map(title, history.metrics), "model"],
+        by_size(history.rounds[-1].tracks) if history.rounds else (),
         row,
         empty="No round has finished yet.",
         look="cards",
@@ -155,28 +155,28 @@ def track_flags(track: Track) -> list[Cell]:
     return [cells.badge("converged", "good")] if track.converged else []
 
 
-def phases(story: Story) -> Plot:
-    runs = plots.bins(story.recaps, 100)
+def phases(history: TaskHistory) -> Plot:
+    runs = plots.bins(history.summaries, 100)
     traces = [
         {
             "type": "bar",
             "name": phase.value,
             "x": [(run[0].round.number + run[-1].round.number) / 2 for run in runs],
-            "y": [round(fmean(recap.seconds[phase] for recap in run), 4) for run in runs],
+            "y": [round(fmean(summary.seconds[phase] for summary in run), 4) for run in runs],
             "marker": {"color": f"var(--{phase})"},
             "hovertemplate": "%{fullData.name}: %{y} s<extra></extra>",
         }
         for phase in OPEN
-        if any(recap.seconds[phase] for recap in story.recaps)
+        if any(summary.seconds[phase] for summary in history.summaries)
     ]
     numbers = Table.untitled(
         ["round", *map(str, OPEN)],
-        story.recaps,
-        lambda recap: [recap.round.number, *map(cells.duration, recap.seconds.values())],
+        history.summaries,
+        lambda summary: [summary.round.number, *map(cells.duration, summary.seconds.values())],
     )
     figure = plots.figure(
         traces,
-        plots.round_axis(story.rounds),
+        plots.round_axis(history.rounds),
         {"ticksuffix": " s"},
         barmode="stack",
         showlegend=True,
@@ -188,12 +188,12 @@ def phases(story: Story) -> Plot:
     return Plot("phases", "Seconds by phase", figure, numbers, note)
 
 
-def rounds(story: Story) -> Table:
+def rounds(history: TaskHistory) -> Table:
     return Table.of(
         "rounds",
         "Rounds",
         ["round", "winners", "tracks", "rewards", "transfers", "took"],
-        (recap.round for recap in reversed(story.tries)),
+        (summary.round for summary in reversed(history.tries)),
         lambda round: [
             cells.block(round.block, round.number),
             cells.members(in_order(round.seats)),
@@ -206,12 +206,12 @@ def rounds(story: Story) -> Table:
     )
 
 
-def terms(story: Story) -> Facts:
-    task, eras, stop = story.task, story.progress.eras, story.task.stopping
+def terms(history: TaskHistory) -> Facts:
+    task, eras, stop = history.task, history.progress.eras, history.task.stopping
     values: dict[str, Value] = {
-        "Status": status(story.progress),
-        "Paused, since": story.cause or None,
-        "Requester": cells.member(story.progress.requester),
+        "Status": status(history.progress),
+        "Paused, since": history.cause or None,
+        "Requester": cells.member(history.progress.requester),
         "Model": f"{sum(task.sizes):,} values in {cells.plural(len(task.sizes), 'tensor')}",
         "Data": describe_data(task),
         "Training": cells.pairs(task.training) or None,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from pocl_admin.report import cells, plots
 from pocl_admin.report.cells import Tone
-from pocl_admin.report.history import DISQUALIFIED, Incident, Story
+from pocl_admin.report.history import DISQUALIFIED, Incident, TaskHistory
 from pocl_admin.report.names import name_some
 from pocl_admin.report.parts import Part, Plot, Row, Table
 from pocl_chaincode.encoding import MONEY
@@ -15,13 +15,13 @@ _MOST_ROWS = 100
 _TONES: dict[str, Tone] = {"absent": "warn"}
 
 
-def everything(story: Story, records: Mapping[str, int]) -> list[Part]:
-    seats, rewards = count_winnings(story.rounds)
-    parts: list[Part] = [winners(story)]
-    if records and story.rounds:
+def everything(history: TaskHistory, records: Mapping[str, int]) -> list[Part]:
+    seats, rewards = count_winnings(history.rounds)
+    parts: list[Part] = [winners(history)]
+    if records and history.rounds:
         paid = {name: amount / MONEY for name, amount in rewards.items()}
         parts += _against_size("seats", seats, records), _against_size("rewards", paid, records)
-    return [*parts, _standings(story, seats, rewards, records), incidents(story)]
+    return [*parts, _standings(history, seats, rewards, records), incidents(history)]
 
 
 def count_winnings(rounds: Sequence[Round]) -> tuple[Counter[str], Counter[str]]:
@@ -34,12 +34,12 @@ def count_winnings(rounds: Sequence[Round]) -> tuple[Counter[str], Counter[str]]
     return seats, rewards
 
 
-def winners(story: Story) -> Plot:
-    names, runs = story.miners[:_MOST_ROWS], plots.bins(story.recaps, 100)
+def winners(history: TaskHistory) -> Plot:
+    names, runs = history.miners[:_MOST_ROWS], plots.bins(history.summaries, 100)
     width = len(runs[-1]) if runs else 1
     # Counted back from the end, so that a short first run is drawn as wide as the others.
     middles = [run[-1].round.number - (width - 1) / 2 for run in runs]
-    seats = [Counter(name for recap in run for name in recap.round.seats) for run in runs]
+    seats = [Counter(name for summary in run for name in summary.round.seats) for run in runs]
     is_binned = width > 1
     heat: plots.Trace = {
         "type": "heatmap",
@@ -59,8 +59,8 @@ def winners(story: Story) -> Plot:
     marks = {
         (middle, incident.miner): incident.reason
         for middle, run in zip(middles, runs, strict=True)
-        for recap in run
-        for incident in recap.incidents
+        for summary in run
+        for incident in summary.incidents
         if incident.what == DISQUALIFIED and incident.miner in names
     }
     crosses: plots.Trace = {
@@ -76,27 +76,27 @@ def winners(story: Story) -> Plot:
     if is_binned:
         note = f"A cell is {width} rounds: the stronger its colour, the more of them the miner won."
     note += " A cross is a disqualification." if marks else ""
-    if len(story.miners) > len(names):
+    if len(history.miners) > len(names):
         note += f" The first {len(names)} miners are shown; the CSV has all."
     y = {"type": "category", "range": [len(names) - 0.5, -0.5], "dtick": 1, "showgrid": False}
     height = 60 + len(names) * (28 if len(names) <= 12 else 14)
     numbers = Table.untitled(
-        ["round", *story.miners],
-        story.rounds,
-        lambda round: [round.number, *(round.seats.get(name, 0) for name in story.miners)],
+        ["round", *history.miners],
+        history.rounds,
+        lambda round: [round.number, *(round.seats.get(name, 0) for name in history.miners)],
     )
     data = [heat, crosses] if runs and names else []
-    figure = plots.figure(data, plots.round_axis(story.rounds), y, height=height)
+    figure = plots.figure(data, plots.round_axis(history.rounds), y, height=height)
     return Plot("winners", "Winners by round", figure, numbers, note)
 
 
-def incidents(story: Story, only: str | None = None) -> Table:
+def incidents(history: TaskHistory, only: str | None = None) -> Table:
     """What befell a miner on several tracks of one round is one row."""
     found: dict[tuple[int, int, str, str, str], list[Incident]] = {}
-    for recap in reversed(story.tries):
-        for each in recap.incidents:
+    for summary in reversed(history.tries):
+        for each in summary.incidents:
             if only in (None, each.miner):
-                key = recap.round.number, recap.round.block, each.miner, each.what, each.reason
+                key = summary.round.number, summary.round.block, each.miner, each.what, each.reason
                 found.setdefault(key, []).append(each)
 
     def row(key: tuple[int, int, str, str, str]) -> Row:
@@ -120,14 +120,14 @@ def incident_badge(incident: Incident) -> cells.Cell:
 
 
 def _standings(
-    story: Story, seats: Counter[str], rewards: Counter[str], records: Mapping[str, int]
+    history: TaskHistory, seats: Counter[str], rewards: Counter[str], records: Mapping[str, int]
 ) -> Table:
-    last = story.rounds[-1].tracks if story.rounds else ()
-    homes = {name: story.strands[track.id] for track in last for name in track.primaries}
+    last = history.rounds[-1].tracks if history.rounds else ()
+    homes = {name: history.timelines[track.id] for track in last for name in track.primaries}
     barred = Counter(
         incident.miner
-        for recap in story.tries
-        for incident in recap.incidents
+        for summary in history.tries
+        for incident in summary.incidents
         if incident.what == DISQUALIFIED
     )
     most_seats, most_paid = max(seats.values(), default=0), max(rewards.values(), default=0)
@@ -147,7 +147,7 @@ def _standings(
         "miners",
         "Seats and rewards",
         ["miner", *sizes, "seats", "rewards", "disqualified", "primary track"],
-        sorted(story.miners, key=lambda name: -rewards[name]),
+        sorted(history.miners, key=lambda name: -rewards[name]),
         row,
         empty="No round has finished yet.",
     )

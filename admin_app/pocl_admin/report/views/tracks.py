@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from pocl_admin.report import cells, plots
 from pocl_admin.report.cells import Cell
-from pocl_admin.report.history import Story
+from pocl_admin.report.history import TaskHistory
 from pocl_admin.report.names import in_order, name_some
 from pocl_admin.report.parts import Part, Plot, Row, Table
-from pocl_admin.report.strands import Strand, by_size
+from pocl_admin.report.timelines import TrackTimeline, by_size
 from pocl_chaincode.records import Round, StandingRule, Track
 from pocl_chaincode.tables import LINK, RULES
 from pocl_ledger.ledger import Ledger
@@ -18,25 +18,30 @@ _MOST_TRACKS = 60
 _MOST_COLUMNS = 200
 
 
-def everything(ledger: Ledger, story: Story) -> list[Part]:
-    return [timeline(story), membership(ledger, story), rules(ledger, story), changes(story)]
+def everything(ledger: Ledger, history: TaskHistory) -> list[Part]:
+    return [
+        timeline_plot(history),
+        membership(ledger, history),
+        rules(ledger, history),
+        changes(history),
+    ]
 
 
-def timeline(story: Story) -> Plot:
-    strands = sorted(story.strands.values(), key=lambda strand: -strand.rounds[-1].number)
-    kept = {strand.id for strand in strands[:_MOST_TRACKS]}
-    strands = [strand for strand in story.strands.values() if strand.id in kept]
-    rows = {strand.id: row for row, strand in enumerate(strands)}
-    traces = [_bars(strand, rows[strand.id]) for strand in strands]
+def timeline_plot(history: TaskHistory) -> Plot:
+    timelines = sorted(history.timelines.values(), key=lambda timeline: -timeline.rounds[-1].number)
+    kept = {timeline.id for timeline in timelines[:_MOST_TRACKS]}
+    timelines = [timeline for timeline in history.timelines.values() if timeline.id in kept]
+    rows = {timeline.id: row for row, timeline in enumerate(timelines)}
+    traces = [_bars(timeline, rows[timeline.id]) for timeline in timelines]
     for kind, symbol, dash in (
         ("fork", "circle", "solid"),
         ("rejoin", "diamond", "dot"),
         ("new members", "square", "solid"),
     ):
         moves = [
-            (move, rows[move.source.id], rows[strand.id])
-            for strand in strands
-            for move in strand.moves
+            (move, rows[move.source.id], rows[timeline.id])
+            for timeline in timelines
+            for move in timeline.moves
             if move.kind == kind and move.source.id in rows
         ]
         traces.append(
@@ -57,15 +62,15 @@ def timeline(story: Story) -> Plot:
             key = {"mode": "markers", "x": [None], "y": [None], "marker": _marker(symbol, 9)}
             traces.append({"type": "scatter", "name": kind, **key})
     catch_ups = [
-        (recap.round.number, rows[track], cells.plural(steps, "step"))
-        for recap in story.recaps
-        for track, steps in recap.catch_ups.items()
+        (summary.round.number, rows[track], cells.plural(steps, "step"))
+        for summary in history.summaries
+        for track, steps in summary.catch_ups.items()
         if track in rows
     ]
     voids = [
-        (round.number, rows[strand.id], "played again next round")
-        for strand in strands
-        for round, track in zip(strand.rounds, strand.tracks, strict=True)
+        (round.number, rows[timeline.id], "played again next round")
+        for timeline in timelines
+        for round, track in zip(timeline.rounds, timeline.tracks, strict=True)
         if track.void
     ]
     for name, symbol, marks in (("catch-up", "triangle-left", catch_ups), ("void", "x", voids)):
@@ -78,25 +83,25 @@ def timeline(story: Story) -> Plot:
             )
     y_axis = {
         "tickvals": list(rows.values()),
-        "ticktext": [plots.text(strand.label) for strand in strands],
+        "ticktext": [plots.text(timeline.label) for timeline in timelines],
         "range": [len(rows) - 0.5, -0.5],
         "showgrid": False,
     }
     figure = plots.figure(
-        traces if strands else [],
-        plots.round_axis(story.rounds) | {"showgrid": True},
+        traces if timelines else [],
+        plots.round_axis(history.rounds) | {"showgrid": True},
         y_axis,
         height=100 + len(rows) * 30,
         barmode="overlay",
         showlegend=True,
-        meta={"narrow_ticks": [strand.id[:6] for strand in strands]},
+        meta={"narrow_ticks": [timeline.id[:6] for timeline in timelines]},
     )
-    spans = (span for strand in story.strands.values() for span in _spans(strand))
+    spans = (span for timeline in history.timelines.values() for span in _spans(timeline))
     columns = ["track", "from round", "to round", "primaries", "background"]
     numbers = Table.untitled(columns, spans, _span_row)
     note = "Primaries own a track's model. Background members train it too, but own another."
-    if len(story.strands) > len(strands):
-        note += f" The latest {len(strands)} tracks are shown; the CSV has all."
+    if len(history.timelines) > len(timelines):
+        note += f" The latest {len(timelines)} tracks are shown; the CSV has all."
     return Plot("timeline", "Timeline", figure, numbers, note)
 
 
@@ -121,11 +126,11 @@ def _caption(track: Track) -> str:
     return f"{owners} + {others} background" if others else owners
 
 
-def _spans(strand: Strand) -> Iterator[tuple[int, int, Track]]:
+def _spans(timeline: TrackTimeline) -> Iterator[tuple[int, int, Track]]:
     """Each unbroken run of rounds with the same primaries: its first, its last, and the track."""
-    first, before = strand.rounds[0].number, strand.tracks[0]
+    first, before = timeline.rounds[0].number, timeline.tracks[0]
     last = first - 1
-    for round, track in zip(strand.rounds, strand.tracks, strict=True):
+    for round, track in zip(timeline.rounds, timeline.tracks, strict=True):
         if round.number != last + 1 or track.primaries != before.primaries:
             yield first, last, before
             first, before = round.number, track
@@ -133,8 +138,8 @@ def _spans(strand: Strand) -> Iterator[tuple[int, int, Track]]:
     yield first, last, before
 
 
-def _bars(strand: Strand, row: int) -> plots.Trace:
-    spans, paint = list(_spans(strand)), plots.colour(strand.colour)
+def _bars(timeline: TrackTimeline, row: int) -> plots.Trace:
+    spans, paint = list(_spans(timeline)), plots.colour(timeline.colour)
     return {
         "type": "bar",
         "orientation": "h",
@@ -158,17 +163,17 @@ def _bars(strand: Strand, row: int) -> plots.Trace:
     }
 
 
-def membership(ledger: Ledger, story: Story) -> Table:
-    tracks = by_size(story.rounds[-1].tracks) if story.rounds else []
+def membership(ledger: Ledger, history: TaskHistory) -> Table:
+    tracks = by_size(history.rounds[-1].tracks) if history.rounds else []
     links = ledger.get_many(LINK, (track.contest for track in tracks))
-    names = story.miners[:_MOST_COLUMNS]
+    names = history.miners[:_MOST_COLUMNS]
 
     def row(track: Track) -> Row:
-        strand, roster = story.strands[track.id], links[track.contest].roster
-        return [strand.cell(), *(_seat(strand, name, roster.get(name, ())) for name in names)]
+        timeline, roster = history.timelines[track.id], links[track.contest].roster
+        return [timeline.cell(), *(_seat(timeline, name, roster.get(name, ())) for name in names)]
 
     note = "● primary, ○ background, × left out, and * with a segment withheld."
-    if len(story.miners) > len(names):
+    if len(history.miners) > len(names):
         note += f" The first {len(names)} miners are shown; the timeline's CSV has all."
     return Table.of(
         "membership",
@@ -182,17 +187,17 @@ def membership(ledger: Ledger, story: Story) -> Table:
     )
 
 
-def _seat(strand: Strand, name: str, withheld: Sequence[str]) -> Cell:
-    track = strand.tracks[-1]
+def _seat(timeline: TrackTimeline, name: str, withheld: Sequence[str]) -> Cell:
+    track = timeline.tracks[-1]
     if name not in track.members:
         return Cell("mark", "×", "left out", "out")
     sign, role = ("●", "primary") if name in track.primaries else ("○", "background")
     if withheld:
         sign, role = f"{sign}*", f"{role}, withholding {', '.join(withheld)}"
-    return Cell("mark", sign, role, f"c{strand.colour}")
+    return Cell("mark", sign, role, f"c{timeline.colour}")
 
 
-def rules(ledger: Ledger, story: Story, only: str | None = None) -> Table:
+def rules(ledger: Ledger, history: TaskHistory, only: str | None = None) -> Table:
     by_miner = ledger.rows(RULES)
 
     def row(standing: StandingRule) -> Row:
@@ -217,7 +222,7 @@ def rules(ledger: Ledger, story: Story, only: str | None = None) -> Table:
             standing
             for name in in_order(by_miner)
             for standing in by_miner[name]
-            if standing.rule.task in (None, story.task.name) and only in (None, name)
+            if standing.rule.task in (None, history.task.name) and only in (None, name)
         ),
         row,
         empty="No rule stands.",
@@ -225,20 +230,20 @@ def rules(ledger: Ledger, story: Story, only: str | None = None) -> Table:
     )
 
 
-def changes(story: Story) -> Table:
-    found: list[tuple[Round, str, Strand, str]] = []
-    for strand in story.strands.values():
-        for move in strand.moves:
+def changes(history: TaskHistory) -> Table:
+    found: list[tuple[Round, str, TrackTimeline, str]] = []
+    for timeline in history.timelines.values():
+        for move in timeline.moves:
             who = f"{name_some(move.miners, 6)} came from {move.source.id[:6]}"
-            found.append((move.round, move.kind, strand, who))
-    for recap in story.recaps:
-        for track, steps in recap.catch_ups.items():
+            found.append((move.round, move.kind, timeline, who))
+    for summary in history.summaries:
+        for track, steps in summary.catch_ups.items():
             played = f"played {cells.plural(steps, 'earlier step')}, unpaid"
-            found.append((recap.round, "catch-up", story.strands[track], played))
+            found.append((summary.round, "catch-up", history.timelines[track], played))
 
-    def row(change: tuple[Round, str, Strand, str]) -> Row:
-        round, what, strand, detail = change
-        return [cells.block(round.block, round.number), cells.badge(what), strand.cell(), detail]
+    def row(change: tuple[Round, str, TrackTimeline, str]) -> Row:
+        round, what, timeline, detail = change
+        return [cells.block(round.block, round.number), cells.badge(what), timeline.cell(), detail]
 
     return Table.of(
         "changes",

@@ -23,7 +23,9 @@ class Move(Struct, frozen=True):
     kind: Literal["fork", "rejoin", "new members"]
 
 
-class Strand(Struct):
+class TrackTimeline(Struct):
+    """One track, through the rounds in which it ran."""
+
     id: str
     colour: int
     rounds: list[Round] = []
@@ -58,22 +60,22 @@ def by_size(tracks: Sequence[Track]) -> list[Track]:
     return sorted(tracks, key=lambda track: (-len(track.primaries), -len(track.members)))
 
 
-def trace_strands(rounds: Sequence[Round]) -> dict[str, Strand]:
+def trace_timelines(rounds: Sequence[Round]) -> dict[str, TrackTimeline]:
     """Every track by its id, in the order of first appearance."""
-    strands: dict[str, Strand] = {}
+    timelines: dict[str, TrackTimeline] = {}
     before: Sequence[Track] = ()
     for round in rounds:
         is_same = _layout(round.tracks) == _layout(before)
         for track in round.tracks if is_same else by_size(round.tracks):
-            if track.id not in strands:
-                strands[track.id] = Strand(track.id, len(strands) % COLOURS)
-            strands[track.id].rounds.append(round)
-            strands[track.id].tracks.append(track)
+            if track.id not in timelines:
+                timelines[track.id] = TrackTimeline(track.id, len(timelines) % COLOURS)
+            timelines[track.id].rounds.append(round)
+            timelines[track.id].tracks.append(track)
         if not is_same:
             for target, move in _find_moves(before, round):
-                strands[target].moves.append(move)
+                timelines[target].moves.append(move)
         before = round.tracks
-    return strands
+    return timelines
 
 
 def _layout(tracks: Sequence[Track]) -> list[tuple[str, tuple[str, ...]]]:

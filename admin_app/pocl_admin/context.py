@@ -1,17 +1,17 @@
-"""One organisation's way to the network, as its dashboard is given it."""
+"""What an admin app's API and dashboard both work with."""
 
 from dataclasses import dataclass, field
 
-from pocl_admin.governor import Governor
+from pocl_admin.governor import GovernorKey
 from pocl_ledger.artifacts import Artifacts
 from pocl_ledger.identity import Identity
 from pocl_ledger.ledger import Ledger
 
 
 @dataclass(frozen=True)
-class Door:
+class AdminContext:
     organisation: str
-    keys: Governor
+    governor_key: GovernorKey
     ledger: Ledger
     artifacts: Artifacts
     """Fetches from the other organisations what the governor may read, and copies to them."""
@@ -21,4 +21,4 @@ class Door:
 
     @property
     def governor(self) -> Identity:
-        return self.keys.identity
+        return self.governor_key.identity

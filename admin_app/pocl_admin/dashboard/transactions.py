@@ -1,5 +1,4 @@
-"""The ledger's transactions by round. A ledger can only be followed forwards, so this notes where
-each round began."""
+"""The ledger's transactions, by round."""
 
 import threading
 import time
@@ -11,11 +10,11 @@ from msgspec import Struct
 from pocl_chaincode.records import Outcome
 from pocl_ledger.ledger import Event, Ledger
 
-MOST = 1_000
+MAX_LISTED = 1_000
 """Transactions in one list."""
 
 
-class Transaction(Struct, frozen=True):
+class TransactionSummary(Struct, frozen=True):
     after: str
     """The checkpoint from which the ledger gives it next."""
     checkpoint: str
@@ -25,7 +24,9 @@ class Transaction(Struct, frozen=True):
     """The first few."""
 
 
-class Journal:
+class TransactionIndex:
+    """A ledger can only be followed forwards, so this notes where each round began."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._lock = threading.Lock()
@@ -33,27 +34,27 @@ class Journal:
         self._starts = [""]
         """By block, the checkpoint before the transaction that opened its round."""
         self._openers: set[str] = set()
-        self._latest: deque[Transaction] = deque(maxlen=MOST)
+        self._latest: deque[TransactionSummary] = deque(maxlen=MAX_LISTED)
 
     @property
     def rounds_read(self) -> int:
         return len(self._starts) - 1
 
-    def latest(self, patience: float) -> list[Transaction] | None:
+    def latest(self, patience: float) -> list[TransactionSummary] | None:
         """Newest first. None if `patience` seconds were too few to get there."""
         if not self._catch_up(patience):
             return None
         with self._lock:
             return list(self._latest)[::-1]
 
-    def of_block(self, block: int, patience: float) -> list[Transaction] | None:
+    def of_block(self, block: int, patience: float) -> list[TransactionSummary] | None:
         """From the opening of a round to that of the next."""
         if self.rounds_read <= block and not self._catch_up(patience):
             return None
         start, end = [*self._starts[block : block + 2], None, None][:2]
-        found: list[Transaction] = []
+        found: list[TransactionSummary] = []
         for after, event in () if start is None else self._follow(start):
-            if after == end or len(found) == MOST:
+            if after == end or len(found) == MAX_LISTED:
                 break
             found.append(_summarise(after, event))
         return found
@@ -88,10 +89,10 @@ class Journal:
                 after = event.checkpoint
 
 
-def _summarise(after: str, event: Event) -> Transaction:
+def _summarise(after: str, event: Event) -> TransactionSummary:
     outcomes = event.outcomes
     senders = dict.fromkeys(outcome.sender for outcome in outcomes[:100] if outcome.sender)
-    return Transaction(
+    return TransactionSummary(
         after,
         event.checkpoint,
         Counter(outcome.kind or "invalid" for outcome in outcomes),
