@@ -1,19 +1,36 @@
 """Artifacts among three organisations."""
 
+import io
 import secrets
 
 import pytest
 from admin_apps import Services, eventually
 from msgspec.structs import replace
 
+from pocl_admin import service
 from pocl_chaincode.calls import AddRule, SubmitTask
 from pocl_chaincode.encoding import sha256
 from pocl_chaincode.records import Rule, Task
-from pocl_ledger.artifacts import sign_submission
+from pocl_ledger.artifacts import Artifacts, sign_submission
 from pocl_ledger.client import credentials, wire
 from pocl_ledger.client.endpoint import Endpoint
 from pocl_ledger.client.ledger import HttpLedger
 from pocl_ledger.errors import BadArtifact, Forbidden, Unavailable
+
+
+class InMemory(Artifacts):
+    """Stands for any other kind of storage, such as S3."""
+
+    def __init__(self):
+        self.held = {}
+
+    def open(self, digest):
+        if digest not in self.held:
+            raise BadArtifact(f"artifact {digest} is missing")
+        return io.BytesIO(self.held[digest])
+
+    def _keep(self, digest, file, lasting):
+        self.held[digest] = file.read()
 
 
 @pytest.fixture(scope="module")
@@ -131,6 +148,19 @@ def test_an_admin_app_fetches_what_it_lacks(net, size):
     keep_only_at(net, digest, "org3")
     assert only(net, "a1", "org1").get(digest) == data
     assert holders(net, digest) == ["org1", "org3"]
+
+
+def test_one_new_class_stands_in_for_the_folder(tmp_path, monkeypatch):
+    stores = {"org1": InMemory(), "org2": InMemory()}
+    monkeypatch.setattr(service, "_open_artifacts", lambda config: stores[config.organisation])
+    with Services(tmp_path, 2) as net:
+        net.found(aggregator=["a1"])
+        digest = only(net, "a1", "org1").put(b"model")
+        assert stores["org1"].held.pop(digest) == stores["org2"].held[digest] == b"model"
+        assert only(net, "a1", "org1").get(digest) == b"model"
+    with pytest.raises(BadArtifact, match="does not match"):
+        stores["org1"].receive(sha256(b"claimed"), [b"other"])
+    assert list(stores["org1"].held) == [digest]
 
 
 def test_a_large_upload_is_refused_with_its_reason(net):

@@ -17,9 +17,7 @@ class HttpArtifacts(Receipted):
         self._admins = admins
 
     def _hand_in(self, digest: str, file: IO[bytes], lasting: bool) -> dict[str, bytes]:
-        return self._admins.ask_any(
-            lambda admin: self._admins.with_key(partial(admin.upload, digest, file))
-        )
+        return self._admins.ask_signed(lambda endpoint, key: endpoint.upload(digest, file, key))
 
     def open(self, digest: str) -> IO[bytes]:
         return self._admins.patiently(self._find, check_digest(digest))

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,6 +46,9 @@ class Admins:
     def ask_any(self, attempt: Callable[[Endpoint], T]) -> T:
         """The answer of the first admin app that is there."""
         return self.patiently(lambda: self._ask_in_turn(attempt))
+
+    def ask_signed(self, attempt: Callable[[Endpoint, Identity], T]) -> T:
+        return self.ask_any(lambda endpoint: self.with_key(partial(attempt, endpoint)))
 
     def with_key(self, attempt: Callable[[Identity], T]) -> T:
         """Use the first key whose role allows it, and try that one first next time."""

@@ -72,7 +72,8 @@ class HttpLedger(Ledger):
     def read_page(self, query: Query) -> dict[str, bytes]:
         def ask(endpoint: Endpoint, query: Query) -> dict[str, Raw]:
             body = encode(wire.Query(query.keys, query.prefixes, query.after))
-            return self._signed(endpoint, dict[str, Raw], "POST", "/v1/state", body)
+            post = partial(endpoint.ask, dict[str, Raw], "POST", "/v1/state", body=body)
+            return self._admins.with_key(post)
 
         def attempt(endpoint: Endpoint) -> dict[str, bytes]:
             written = self._written
@@ -129,18 +130,6 @@ class HttpLedger(Ledger):
     def _get(self, kind: type[T], path: str, **query: Any) -> T:
         target = f"/v1/{path}?{urlencode(query)}".removesuffix("?")
         wait = query.get("timeout", 0)
-        return self._admins.ask_any(
-            lambda endpoint: self._signed(endpoint, kind, "GET", target, wait=wait)
+        return self._admins.ask_signed(
+            lambda endpoint, key: endpoint.ask(kind, "GET", target, key, wait=wait)
         )
-
-    def _signed(
-        self,
-        endpoint: Endpoint,
-        kind: type[T],
-        method: str,
-        target: str,
-        body: bytes = b"",
-        wait: float = 0,
-    ) -> T:
-        ask = partial(endpoint.ask, kind, method, target, body=body, wait=wait)
-        return self._admins.with_key(ask)

@@ -86,8 +86,9 @@ class Gateway:
         """Wait until the peer's state reflects a transaction. Gives its verdict and its block."""
         request = wire.CommitStatusRequest(
             transaction_id=transaction, channel_id=CHANNEL, identity=self.client.identity
-        )
-        signed = wire.SignedCommitStatusRequest(**self._signed(request))
+        ).SerializeToString()
+        signature = self.client.sign(request)
+        signed = wire.SignedCommitStatusRequest(request=request, signature=signature)
         reply = self._call("await a commit", self._gateway.CommitStatus, signed, timeout)
         return TxValidationCode.Name(reply.result), reply.block_number
 
@@ -127,10 +128,6 @@ class Gateway:
         return transaction, proposal_pb2.SignedProposal(
             proposal_bytes=proposal, signature=self.client.sign(proposal)
         )
-
-    def _signed(self, request: Any) -> dict[str, bytes]:
-        encoded = request.SerializeToString()
-        return {"request": encoded, "signature": self.client.sign(encoded)}
 
     def _call(
         self, action: str, method: Any, request: Any, timeout: float | None = _SECONDS

@@ -34,9 +34,7 @@ def now(context: DashboardContext) -> Page:
         [
             _headline(context, view),
             *_pause(history),
-            _open_tracks(view, history)
-            if round.settled is None
-            else _settled_tracks(view, history),
+            _tracks(view, history),
             *learning.curves(history),
         ],
         above=[
@@ -86,61 +84,51 @@ def _headline(context: DashboardContext, view: RoundView) -> Stats:
     return Stats("headline", values)
 
 
-def _track_cells(view: RoundView, history: TaskHistory) -> dict[str, Cell]:
-    """A track that is new in this round gets the colour that it will keep."""
+def _tracks(view: RoundView, history: TaskHistory) -> Table:
+    """Each track of the round, with where its contest stands or what came of it."""
+    contests = {contest.id: contest for contest in view.contests}
     colours = {id: timeline.colour for id, timeline in history.timelines.items()}
-    return {
-        track.id: track_cell(
-            view.round, track, colours.setdefault(track.id, len(colours) % COLOURS)
-        )
-        for track in by_size(view.round.tracks)
-    }
-
-
-def _open_tracks(view: RoundView, history: TaskHistory) -> Table:
-    names, contests = _track_cells(view, history), {c.id: c for c in view.contests}
-
-    def row(track: Track) -> Row:
-        if (contest := contests.get(track.playing or track.contest)) is None:
-            return [names[track.id], cells.badge("nothing to play"), None, None, None, None, None]
-        is_open = contest.phase in OPEN
-        answered = _find_answered(contest)
-        return [
-            names[track.id],
-            _phase(view, contest, min(view.round.number, view.task.rounds)),
-            countdown(contest.deadline) if contest.waiting else explain(contest.reason),
-            _answers(answered, len(contest.waiting)) if is_open else None,
-            cells.members(in_order(contest.waiting), 5),
-            _absent(contest),
-            _details(view, contest),
-        ]
-
-    columns = ["track", "phase", "deadline", "answered", "waiting for", "late or absent", ""]
     tracks = by_size(view.round.tracks)
-    return Table.of("tracks", "Tracks", columns, tracks, row, empty=_NOBODY, look="cards")
-
-
-def _settled_tracks(view: RoundView, history: TaskHistory) -> Table:
-    names, contests = _track_cells(view, history), {c.id: c for c in view.contests}
+    for track in tracks:
+        # A track that is new in this round gets the colour that it will keep.
+        colours.setdefault(track.id, len(colours) % COLOURS)
+    if is_open := view.round.settled is None:
+        columns = ["phase", "deadline", "answered", "waiting for", "late or absent"]
+    else:
+        columns = ["winners", "late or absent", *map(learning.title, history.metrics), "model"]
 
     def row(track: Track) -> Row:
         contest = contests.get(track.playing or track.contest)
-        reason = explain(contest.reason) if contest else ""
         return [
-            names[track.id],
-            cells.several(
-                [*map(cells.member, track.winners), *learning.track_flags(track), reason]
-            ),
-            _absent(contest) if contest else None,
-            *(cells.metric(name, track.metrics.get(name)) for name in history.metrics),
-            cells.model(track.model),
+            track_cell(view.round, track, colours[track.id]),
+            *(_progress(view, contest) if is_open else _result(history, track, contest)),
             _details(view, contest) if contest else None,
         ]
 
-    metrics = map(learning.title, history.metrics)
-    columns = ["track", "winners", "late or absent", *metrics, "model", ""]
-    tracks = by_size(view.round.tracks)
+    columns = ["track", *columns, ""]
     return Table.of("tracks", "Tracks", columns, tracks, row, empty=_NOBODY, look="cards")
+
+
+def _progress(view: RoundView, contest: Contest | None) -> Row:
+    if contest is None:
+        return [cells.badge("nothing to play"), None, None, None, None]
+    return [
+        _phase(view, contest, min(view.round.number, view.task.rounds)),
+        countdown(contest.deadline) if contest.waiting else explain(contest.reason),
+        _answers(_find_answered(contest), len(contest.waiting)) if contest.phase in OPEN else None,
+        cells.members(in_order(contest.waiting), 5),
+        _absent(contest),
+    ]
+
+
+def _result(history: TaskHistory, track: Track, contest: Contest | None) -> Row:
+    reason = explain(contest.reason) if contest else ""
+    return [
+        cells.several([*map(cells.member, track.winners), *learning.track_flags(track), reason]),
+        _absent(contest) if contest else None,
+        *(cells.metric(name, track.metrics.get(name)) for name in history.metrics),
+        cells.model(track.model),
+    ]
 
 
 def phase_badge(phase: Phase) -> Cell:
