@@ -8,10 +8,8 @@ from typing import TypeVar
 
 from flask import Blueprint, Response, abort, request
 from msgspec import Raw
-from werkzeug.exceptions import TooManyRequests
 
 from pocl_admin.access import Access
-from pocl_admin.batcher import QueueFull
 from pocl_admin.context import AdminContext
 from pocl_admin.openapi import describe
 from pocl_admin.relay import Relay
@@ -104,10 +102,7 @@ class Api:
         calls = read_body(wire.Calls, wire.MAX_VALUES).calls
         if sum(map(len, calls)) > MAX_BATCH_BYTES:
             abort(400, f"the calls of one request may have {MAX_BATCH_BYTES} bytes")
-        try:
-            outcomes = self._relay.send(calls, self._charge_outsiders)
-        except QueueFull as error:
-            raise TooManyRequests(str(error), retry_after=RETRY_SECONDS) from None
+        outcomes = self._relay.send(calls, self._charge_outsiders)
         statuses = {outcome.status for outcome in outcomes}
         if statuses == {"busy"}:
             response = reply(wire.Problem(outcomes[0].note, tuple(outcomes)), 429)

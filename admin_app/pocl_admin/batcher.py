@@ -10,17 +10,13 @@ from dataclasses import dataclass, field
 from pocl_chaincode.calls import MAX_BATCH_BYTES, MAX_BATCH_CALLS, Invalid, call_id
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.words import Why
-from pocl_ledger.errors import LedgerError, Unavailable
+from pocl_ledger.errors import LedgerError, SlowDown, Unavailable
 from pocl_ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
 BACKLOG = 8
 """How many full transactions may wait."""
-
-
-class QueueFull(Unavailable):
-    """The calls were not taken."""
 
 
 @dataclass
@@ -40,19 +36,13 @@ class Batcher:
     """
 
     def __init__(
-        self,
-        ledger: Ledger,
-        name: str,
-        on_batch: Callable[[list[Outcome]], None] = lambda _: None,
-        *,
-        most_calls: int = MAX_BATCH_CALLS,
+        self, ledger: Ledger, name: str, on_batch: Callable[[list[Outcome]], None]
     ) -> None:
         self.name = name
         self.waiting = 0
         """How many calls are in the queue."""
         self._ledger = ledger
         self._on_batch = on_batch
-        self._most_calls = most_calls
         self._size = 0
         self._queue: deque[_Request] = deque()
         self._changed = threading.Condition()
@@ -66,10 +56,10 @@ class Batcher:
             if self._closed:
                 raise Unavailable("this admin app is stopping")
             if self._queue and (
-                self.waiting + len(calls) > BACKLOG * self._most_calls
+                self.waiting + len(calls) > BACKLOG * MAX_BATCH_CALLS
                 or self._size + request.size > BACKLOG * MAX_BATCH_BYTES
             ):
-                raise QueueFull(f"{self.waiting} calls wait in the queue for {self.name}")
+                raise SlowDown(f"{self.waiting} calls wait in the queue for {self.name}")
             self._queue.append(request)
             self.waiting += len(calls)
             self._size += request.size
@@ -108,7 +98,7 @@ class Batcher:
             while self._queue:
                 request = self._queue[0]
                 if requests and (
-                    calls + len(request.calls) > self._most_calls
+                    calls + len(request.calls) > MAX_BATCH_CALLS
                     or size + request.size > MAX_BATCH_BYTES
                 ):
                     break

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -18,8 +17,8 @@ from pocl_chaincode.functions import Query, read_page
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.state import Refused
 from pocl_chaincode.tables import UPGRADE
-from pocl_ledger.errors import LedgerError, NotFound, Unavailable
-from pocl_ledger.ledger import Entry, Event, Ledger, LedgerKind
+from pocl_ledger.errors import LedgerError, Unavailable
+from pocl_ledger.ledger import Entry, Event, Ledger
 
 FORMER = "format-1/"
 """Under this prefix lies the state as an upgrade found it, from which an audit replays."""
@@ -69,9 +68,6 @@ class EmbeddedLedger(Ledger):
                 self._db.execute("PRAGMA synchronous = FULL")
                 if not version:
                     self._db.executescript(_SCHEMA)
-
-    def kind(self) -> LedgerKind:
-        return "embedded"
 
     def commit(self, calls: Sequence[bytes]) -> list[Outcome]:
         batch = Batch(self.now(), self._relay, tuple(calls))
@@ -130,9 +126,6 @@ class EmbeddedLedger(Ledger):
                     raise BrokenChain(f"batch {number} of {self.path} does not match its hash")
                 previous = link
                 yield Entry(str(number), _decode_batch(batch), _decode_outcomes(outcomes))
-
-    def blocks(self, start: int = 0) -> Iterator[Any]:
-        raise NotFound("this network runs on the embedded ledger, which has no Fabric blocks")
 
     def close(self) -> None:
         with self._lock:

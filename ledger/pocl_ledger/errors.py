@@ -20,9 +20,9 @@ class OutcomeUnknown(Unavailable):
 
 
 class SlowDown(Unavailable):
-    """An admin app asks for a pause of `seconds`."""
+    """An admin app has too much to do, took nothing, and asks for a pause of `seconds`."""
 
-    def __init__(self, message: str, seconds: float) -> None:
+    def __init__(self, message: str, seconds: float = 1) -> None:
         super().__init__(message)
         self.seconds = seconds
 

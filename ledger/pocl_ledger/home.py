@@ -131,9 +131,6 @@ class Home:
             raise LedgerError(f"{path} is the key of {identity.name} in {identity.network}")
         return identity
 
-    def identities(self) -> list[Identity]:
-        return [self.identity(name) for name in self.names()]
-
     def held_keys(self, ledger: Ledger, *roles: Role) -> list[Identity]:
         """The keys here of current members with one of some roles, the first role first."""
         members = ledger.get_many(MEMBER, self.names()).values()
@@ -173,7 +170,7 @@ class Home:
 
         If no key may read for all, each reads for itself.
         """
-        if not (identities := self.identities()):
+        if not (identities := list(map(self.identity, self.names()))):
             return []
         with suppress(Denied), self.connect(url=url) as ledger:
             # Each key is tried on this small read, and not on the large one.

@@ -47,10 +47,6 @@ class Ledger(ABC):
     """A ledger that threads may share. A read sees every call that `send` has returned for."""
 
     @abstractmethod
-    def kind(self) -> LedgerKind:
-        """What keeps the ledger, however it is reached."""
-
-    @abstractmethod
     def commit(self, calls: Sequence[bytes]) -> list[Outcome]:
         """Make one attempt to run signed calls as one transaction."""
 
@@ -71,12 +67,16 @@ class Ledger(ABC):
         """Every transaction that took effect, in order, up to now."""
 
     @abstractmethod
-    def blocks(self, start: int = 0) -> Iterator[Any]:
-        """A peer's Fabric blocks up to now, as it stores them. `NotFound` on any other kind."""
-
-    @abstractmethod
     def close(self) -> None:
         """Release files, connections and threads."""
+
+    def kind(self) -> LedgerKind:
+        """What keeps the ledger, however it is reached."""
+        return "embedded"
+
+    def blocks(self, start: int = 0) -> Iterator[Any]:
+        """On Fabric, a peer's blocks up to now, as it stores them."""
+        raise NotFound("this network runs on the embedded ledger, which has no Fabric blocks")
 
     def __enter__(self) -> Self:
         return self

@@ -32,6 +32,7 @@ from pocl_ledger.errors import (
     LedgerError,
     Misconfigured,
     NotFound,
+    SlowDown,
     Unavailable,
 )
 from pocl_ledger.files import read_pieces, write_file
@@ -51,6 +52,7 @@ _STATUSES = {
     Forbidden: 403,
     BadArtifact: 404,
     NotFound: 404,
+    SlowDown: 429,
     Unavailable: 503,
     LedgerError: 400,
 }
@@ -193,7 +195,10 @@ def _explain(error: Exception) -> Response:
     elif isinstance(error, LedgerError):
         status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
         reason = str(error)
-        headers = {401: [("WWW-Authenticate", "Pocl")], 503: [("Retry-After", "1")]}.get(status, [])
+        if isinstance(error, Unavailable):
+            headers = [("Retry-After", "1")]
+        elif isinstance(error, Unproven):
+            headers = [("WWW-Authenticate", "Pocl")]
     else:
         log.error("failed on %s %r", request.method, request.path, exc_info=error)
         status, reason = 500, "the server failed; see its log"

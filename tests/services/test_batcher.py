@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from pocl_admin.batcher import BACKLOG, Batcher, QueueFull
+from pocl_admin.batcher import BACKLOG, Batcher
 from pocl_chaincode.calls import Found, OpenWallet, call_id
 from pocl_chaincode.records import Role
 from pocl_ledger.embedded import EmbeddedLedger
-from pocl_ledger.errors import Unavailable
+from pocl_ledger.errors import SlowDown, Unavailable
 from pocl_ledger.identity import Identity
 
 
@@ -34,10 +34,11 @@ def ledger(tmp_path):
 
 
 @pytest.fixture
-def batcher(ledger):
+def batcher(ledger, monkeypatch):
     """Busy with the founding until the gate opens."""
+    monkeypatch.setattr("pocl_admin.batcher.MAX_BATCH_CALLS", 4)
     governor = Identity("test", "governor")
-    with closing(Batcher(ledger, "calls", most_calls=4)) as batcher:
+    with closing(Batcher(ledger, "calls", lambda _: None)) as batcher:
         batcher.submit([governor.sign(Found((governor.member(Role.GOVERNOR, "org1"),)))])
         ledger.entered.wait()
         yield batcher
@@ -68,7 +69,7 @@ def test_a_call_that_spoils_a_transaction_fails_alone(ledger, batcher):
 def test_a_full_queue_takes_no_more_and_loses_none(ledger, batcher):
     *calls, extra = wallets(4 * BACKLOG + 1)
     answers = [batcher.submit([call]) for call in calls]
-    with pytest.raises(QueueFull):
+    with pytest.raises(SlowDown):
         batcher.submit([extra])
     ledger.gate.set()
     assert all(answer.result()[0].accepted for answer in answers)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode, checks
 
 from pocl_admin import api
+from pocl_admin.batcher import Batcher
 from pocl_admin.service import serving
 from pocl_chaincode.calls import (
     MAX_BATCH_CALLS,
@@ -33,7 +34,7 @@ from pocl_ledger.accounts import read_balances
 from pocl_ledger.client import credentials, wire
 from pocl_ledger.client.ledger import HttpLedger
 from pocl_ledger.embedded import EmbeddedLedger
-from pocl_ledger.errors import Forbidden, Misconfigured, NotFound, Unavailable
+from pocl_ledger.errors import Forbidden, Misconfigured, NotFound, SlowDown, Unavailable
 from pocl_ledger.fabric.evidence import verify
 from pocl_ledger.identity import Identity
 from pocl_network.throwaway import fabric_network
@@ -315,6 +316,15 @@ def test_many_calls_by_a_stranger_cost_few_reads_of_the_ledger(tmp_path, monkeyp
         )
         assert post_calls(net, *(net.key("stranger").sign(body) for _ in range(100))).ok
     assert len(reads) < 20
+
+
+def test_a_full_queue_asks_for_a_pause(net, monkeypatch):
+    def refuse(*_):
+        raise SlowDown("too many calls wait")
+
+    monkeypatch.setattr(Batcher, "submit", refuse)
+    answer = post_calls(net, net.key("w1").sign(Transfer("w2", 1)))
+    assert (answer.status_code, answer.headers["Retry-After"]) == (429, "1")
 
 
 def test_a_full_pool_pushes_back_and_keeps_what_it_took(tmp_path):

@@ -66,7 +66,7 @@ def test_what_a_full_pool_turned_away_is_sent_by_the_next_run(tmp_path):
 def test_an_admin_app_needs_no_numpy_and_stops_when_asked(tmp_path, monkeypatch):
     for name in ("numpy", "tensorflow", "keras", "pandas"):
         (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError(name=__name__)")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     with Services(tmp_path / "net", 1, processes=True) as net:
         net.found(wallet=WALLETS)
         assert submit(net)["accepted"] == 50

@@ -1,21 +1,25 @@
 """The requests that we make of a peer. Each method is one attempt."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from contextlib import contextmanager
+from typing import Any
 
+import grpc
 from fabric_protos.common import common_pb2 as common
 from fabric_protos.common.ledger_pb2 import BlockchainInfo
 from fabric_protos.gateway import gateway_pb2 as wire
+from fabric_protos.gateway.gateway_pb2 import ErrorDetail
 from fabric_protos.gateway.gateway_pb2_grpc import GatewayStub
 from fabric_protos.orderer.ab_pb2 import SeekInfo, SeekPosition, SeekSpecified
 from fabric_protos.peer import chaincode_pb2, proposal_pb2
 from fabric_protos.peer.events_pb2_grpc import DeliverStub
 from fabric_protos.peer.peer_pb2_grpc import EndorserStub
 from fabric_protos.peer.transaction_pb2 import TxValidationCode
+from grpc_status import rpc_status
 
-from pocl_ledger.errors import LedgerError, Unavailable
+from pocl_chaincode.functions import REFUSED
+from pocl_ledger.errors import Conflict, LedgerError, Unavailable
 from pocl_ledger.fabric.client import CHANNEL, Client
-from pocl_ledger.fabric.failures import translated
 
 _SECONDS = 30
 _NEVER = 2**64 - 1
@@ -33,12 +37,6 @@ class Gateway:
     def close(self) -> None:
         self._closed = True
         self._connection.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def evaluate(self, chaincode: str, arguments: Sequence[bytes], organisation: str = "") -> bytes:
         """Ask our own organisation's peer unless another is named, which may be behind it."""
@@ -129,24 +127,43 @@ class Gateway:
             proposal_bytes=proposal, signature=self.client.sign(proposal)
         )
 
-    def _call(
-        self, action: str, method: Any, request: Any, timeout: float | None = _SECONDS
-    ) -> Any:
+    def _call(self, action: str, method: Any, request: Any, timeout: float = _SECONDS) -> Any:
+        with self._translated(action):
+            return method(request, timeout=timeout)
+
+    def _stream(self, action: str, method: Any, request: Any) -> Iterator[Any]:
+        with self._translated(action):
+            replies = method(request)
+            try:
+                yield from replies
+            finally:
+                replies.cancel()
+
+    @contextmanager
+    def _translated(self, action: str) -> Iterator[None]:
+        """Raise a gRPC error as one of ours, with each peer's reason."""
         try:
-            with translated(f"{action} through the peer at {self.client.peer}"):
-                return method(request, timeout=timeout)
+            yield
+        except grpc.RpcError as error:
+            reasons = _reasons(error)
+            message = f"cannot {action} through the peer at {self.client.peer}: {reasons}"
+            if f"chaincode response {REFUSED}," in reasons:
+                raise LedgerError(message) from None
+            # Endorsers differ when one has yet to commit a Fabric block that the other has.
+            if "ProposalResponsePayloads do not match" in reasons:
+                raise Conflict(message) from None
+            raise Unavailable(message) from None
         except ValueError:
             if self._closed:
                 raise LedgerError("the connection to the peer has been closed") from None
             raise
 
-    def _stream(self, action: str, method: Any, request: Any) -> Iterator[Any]:
-        replies = self._call(action, method, request, timeout=None)
-        try:
-            with translated(f"{action} through the peer at {self.client.peer}"):
-                yield from replies
-        finally:
-            replies.cancel()
+
+def _reasons(error: Any) -> str:
+    status = rpc_status.from_call(error)
+    details = [ErrorDetail.FromString(packed.value) for packed in status.details] if status else []
+    each = [f"{detail.msp_id} at {detail.address}: {detail.message}" for detail in details]
+    return "; ".join(each) or str(error.details())
 
 
 def _position(block: int) -> Any:
