@@ -17,7 +17,7 @@ from pocl_chaincode.functions import Query, read_page
 from pocl_chaincode.records import Outcome
 from pocl_chaincode.state import Refused
 from pocl_chaincode.tables import UPGRADE
-from pocl_ledger.errors import LedgerError, Unavailable
+from pocl_ledger.errors import BadEvidence, LedgerError, Unavailable
 from pocl_ledger.ledger import Entry, Event, Ledger
 
 FORMER = "format-1/"
@@ -39,10 +39,6 @@ _PAGE = 64
 
 _decode_outcomes = msgspec.json.Decoder(tuple[Outcome, ...]).decode
 _decode_batch = msgspec.msgpack.Decoder(Batch).decode
-
-
-class BrokenChain(LedgerError):
-    """A batch is missing, or is not the one that was written."""
 
 
 class EmbeddedLedger(Ledger):
@@ -106,7 +102,7 @@ class EmbeddedLedger(Ledger):
         return [Event(str(number), _decode_outcomes(outcomes)) for number, outcomes in rows]
 
     def walk(self, after: str = "") -> Iterator[Entry]:
-        """Raises `BrokenChain` at the first batch that does not follow from the one before."""
+        """Raises `BadEvidence` at the first batch that does not follow from the one before."""
         number = _number(after)
         with self._guard():
             last = self._db.execute(
@@ -121,9 +117,9 @@ class EmbeddedLedger(Ledger):
             for found, link, outcomes, batch in rows:
                 number += 1
                 if found != number:
-                    raise BrokenChain(f"batch {number} of {self.path} is missing")
+                    raise BadEvidence(f"batch {number} of {self.path} is missing")
                 if link != _chain(previous, batch, outcomes):
-                    raise BrokenChain(f"batch {number} of {self.path} does not match its hash")
+                    raise BadEvidence(f"batch {number} of {self.path} does not match its hash")
                 previous = link
                 yield Entry(str(number), _decode_batch(batch), _decode_outcomes(outcomes))
 

@@ -32,7 +32,6 @@ class CallRefused(LedgerError):
 
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome.note)
-        self.outcome = outcome
 
 
 class BadArtifact(LedgerError):
@@ -44,7 +43,7 @@ class DamagedArtifact(BadArtifact):
 
 
 class BadEvidence(LedgerError):
-    """The ledger's blocks are not what its organisations signed."""
+    """A ledger's history is not what was written, or not what its organisations signed."""
 
 
 class Misconfigured(LedgerError):

@@ -16,8 +16,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import msgspec
+from werkzeug.datastructures import FileStorage
 
-from pocl_admin.dashboard.tools import TaskForm, Tools, Unusable, Upload
+from pocl_admin.dashboard.tools import TaskForm, Tools, Unusable
 from pocl_chaincode.encoding import sha256
 from pocl_chaincode.records import Task
 from pocl_learning.errors import BadInput
@@ -69,16 +70,17 @@ def _prepare(form: TaskForm) -> tuple[Task, list[bytes]]:
         return task, [path.read_bytes() for path in sorted(folder.glob("*.artifact"))]
 
 
-def _settle(given: str | Upload, place: str, suffixes: Sequence[str], stem: Path) -> str:
+def _settle(given: str | FileStorage, place: str, suffixes: Sequence[str], stem: Path) -> str:
     """A built-in name, or the name under which an upload has been saved."""
     if isinstance(given, str):
         if given not in (names := _read_choices()[place]):
             raise Unusable(f"{place} must be an upload, or one of {', '.join(names)}")
         return given
-    suffix = PurePosixPath(given.name).suffix.lower()
+    name = given.filename or ""
+    suffix = PurePosixPath(name).suffix.lower()
     if suffix not in suffixes:
-        raise Unusable(f"{given.name[:100]} must be a file that ends in {', '.join(suffixes)}")
-    write_file(stem.with_suffix(suffix), read_pieces(given.stream), sync=False)
+        raise Unusable(f"{name[:100]} must be a file that ends in {', '.join(suffixes)}")
+    given.save(stem.with_suffix(suffix))
     return stem.name + suffix
 
 

@@ -3,12 +3,13 @@
 import msgspec
 from flask import abort, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
+from werkzeug.datastructures import FileStorage
 
 from pocl_admin.clock import start_round
 from pocl_admin.dashboard import site
 from pocl_admin.dashboard.context import DashboardContext
 from pocl_admin.dashboard.pages import tasks
-from pocl_admin.dashboard.tools import TaskForm, Unusable, Upload
+from pocl_admin.dashboard.tools import TaskForm, Unusable
 from pocl_chaincode.calls import Body, CancelTask, ResumeTask, Support, Withdraw
 from pocl_chaincode.encoding import Name
 from pocl_chaincode.records import Change, Issue, Outcome, Remove, SetSettings
@@ -113,14 +114,14 @@ def _read_task_form(context: DashboardContext) -> TaskForm:
     return TaskForm(name, _read_choice("task.model"), _read_choice("data.source"), settings, miners)
 
 
-def _read_choice(field: str) -> str | Upload:
+def _read_choice(field: str) -> str | FileStorage:
     """A built-in name, or the file that goes with the empty choice."""
     if chosen := request.form.get(field):
         return chosen
     file = request.files.get(f"{field}.file")
     if not (file and file.filename):
         raise Unusable(f"choose a file for the {'model' if field == 'task.model' else 'data'}")
-    return Upload(file.filename, file.stream)
+    return file
 
 
 def _support(context: DashboardContext, support: Support) -> ResponseReturnValue:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO
 
+from werkzeug.datastructures import FileStorage
+
 from pocl_chaincode.records import Task
 
 MISSING = (
@@ -17,19 +19,12 @@ class Unusable(Exception):
 
 
 @dataclass(frozen=True)
-class Upload:
-    name: str
-    """As the browser states it, so it is never a path."""
-    stream: IO[bytes]
-
-
-@dataclass(frozen=True)
 class TaskForm:
     """A task, as the form describes it."""
 
     name: str
-    model: str | Upload
-    data: str | Upload
+    model: str | FileStorage
+    data: str | FileStorage
     settings: Mapping[str, str]
     """By their places in a task's file, such as `task.rounds`."""
     miners: Sequence[str]

@@ -20,7 +20,7 @@ class Table(Struct, frozen=True):
     size: int
     read: Callable[[int, int], Sequence[Row]]
     """The rows from one place up to another."""
-    empty: str = "Nothing yet."
+    empty: str = "No round has finished yet."
     note: str = ""
     look: str = ""
     """`cards` stacks a row's cells on a phone, `matrix` is dense, and `half` shares a line."""

@@ -144,7 +144,6 @@ def models(history: TaskHistory) -> Table:
         ["track", "primaries", "step", *map(title, history.metrics), "model"],
         by_size(history.rounds[-1].tracks) if history.rounds else (),
         row,
-        empty="No round has finished yet.",
         look="cards",
     )
 
@@ -202,7 +201,6 @@ def rounds(history: TaskHistory) -> Table:
             cells.count(round.transfers),
             cells.duration(seconds(round)),
         ],
-        empty="No round has finished yet.",
     )
 
 

@@ -149,7 +149,6 @@ def _standings(
         ["miner", *sizes, "seats", "rewards", "disqualified", "primary track"],
         sorted(history.miners, key=lambda name: -rewards[name]),
         row,
-        empty="No round has finished yet.",
     )
 
 

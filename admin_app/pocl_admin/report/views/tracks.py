@@ -181,7 +181,6 @@ def membership(ledger: Ledger, history: TaskHistory) -> Table:
         ["track", *names],
         tracks,
         row,
-        empty="No round has finished yet.",
         note=note,
         look="matrix",
     )
