@@ -65,7 +65,7 @@ def own_files(
 
 
 def dealt_share(miner: str, artifacts: Artifacts, segments: Mapping[str, Segment]) -> LocalData:
-    """The local_data of a miner that brings no data."""
+    """For a miner that brings no data: its share of what the task deals out."""
 
     def load(task: Task, schema: Schema) -> Records:
         if task.data is None or miner not in task.data.shares:

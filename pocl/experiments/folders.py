@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -12,8 +12,7 @@ from pocl_chaincode.encoding import Record, encode
 from pocl_learning.errors import BadInput
 from pocl_ledger.artifacts import ArtifactFolder
 from pocl_ledger.files import write_file
-
-LedgerKind = Literal["embedded", "fabric"]
+from pocl_ledger.ledger import LedgerKind
 
 FORMAT = 2
 """A task of format 1 had a table's columns sorted by name."""

@@ -158,7 +158,7 @@ class Participants:
             if entry.data is None:
                 records = shares[entry.name]
             else:
-                reading = Reading(decimal=entry.decimal, encoding=entry.encoding, sheet=entry.sheet)
+                reading = Reading(**entry.reading_options)
                 records = load_own(document.locate(entry.data), schema, reading)
             for name, segment in entry.segments.items():
                 key = f"segments.{name}"

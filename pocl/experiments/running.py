@@ -15,7 +15,7 @@ import msgspec
 
 from pocl.experiments.executors import Executor, Process, Threads, collect_answers, count_cores
 from pocl.experiments.experiment import Experiment, Source, read_experiment
-from pocl.experiments.folders import FORMAT, LedgerKind, Manifest, RunFolder, default_folder
+from pocl.experiments.folders import FORMAT, Manifest, RunFolder, default_folder
 from pocl.experiments.participants import Participants
 from pocl.experiments.summary import summarise
 from pocl.tasks.preparing import prepare_task
@@ -30,7 +30,7 @@ from pocl_ledger.artifacts import Artifacts
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.errors import CallRefused
 from pocl_ledger.files import write_file
-from pocl_ledger.ledger import Ledger
+from pocl_ledger.ledger import Ledger, LedgerKind
 from pocl_ledger.views import RoundView, RoundWatcher
 from pocl_miner.miner import Miner
 from pocl_service.wording import explain_pause, explain_void

@@ -120,10 +120,14 @@ def _run(job: str, folder: Path) -> None:
 
 def _choices_here() -> None:
     from pocl_learning.data.built_in import BUILT_IN
-    from pocl_learning.keras.built_in import MODELS
     from pocl_learning.methods import METHODS
+    from pocl_learning.models import BUILT_IN_MODELS
 
-    names = {"task.model": [*MODELS], "data.source": BUILT_IN, "task.aggregation": [*METHODS]}
+    names = {
+        "task.model": [*BUILT_IN_MODELS],
+        "data.source": BUILT_IN,
+        "task.aggregation": [*METHODS],
+    }
     Path("choices.json").write_bytes(msgspec.json.encode(names))
 
 

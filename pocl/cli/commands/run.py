@@ -11,9 +11,9 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from pocl.cli.output import json_option, print_json, print_table, printable, show_figure
 from pocl.experiments.experiment import read_experiment
-from pocl.experiments.folders import LedgerKind
 from pocl.experiments.summary import show_metrics
 from pocl_chaincode.records import Round
+from pocl_ledger.ledger import LedgerKind
 
 
 @click.command("run")

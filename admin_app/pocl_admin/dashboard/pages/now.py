@@ -140,7 +140,7 @@ def phase_badge(phase: Phase) -> Cell:
 def _phase(view: RoundView, contest: Contest, last_step: int) -> Cell:
     if contest.phase not in OPEN:
         return phase_badge(contest.phase)
-    phases = [p for p in OPEN if p != Phase.PREDICT or view.task.judging == "records"]
+    phases = [p for p in OPEN if p != Phase.PREDICT or view.task.sends_records]
     shown = stages(contest.phase, phases.index(contest.phase), len(phases))
     if not contest.catch_up:
         return shown
