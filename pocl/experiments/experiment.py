@@ -107,6 +107,26 @@ def check_experiment(document: Document) -> Experiment:
     return Experiment(file, document, miners, (*late, *((r.miner, r.rule) for r in rules)))
 
 
+def refuse_experiment_keys(document: Document) -> None:
+    """For a network's task file. Ignoring these keys would skip an experiment's rules."""
+    values = document.values if isinstance(document.values, dict) else {}
+    task = values["task"] if isinstance(values.get("task"), dict) else {}
+    found = [
+        *(key for key in values if _only_in(key, ExperimentFile, TaskFile)),
+        *(f"task.{key}" for key in task if _only_in(key, ContestSection, TaskSection)),
+    ]
+    if found:
+        document.refuse(
+            found[0],
+            f"take out `{'`, `'.join(found)}`, which only an experiment has. A network's are set"
+            " with `pocl member`, `pocl rule` and `pocl settings`",
+        )
+
+
+def _only_in(key: str, wide: type[ExperimentFile | ContestSection], narrow: type) -> bool:
+    return key in wide.__struct_fields__ and not hasattr(narrow, key)
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pocl.documents import Document
-from pocl.experiments.experiment import ContestSection, ExperimentFile
-from pocl.tasks.preparing import Prepared, TaskFile, TaskSection, prepare_task
+from pocl.tasks.preparing import Prepared, TaskFile, prepare_task
 from pocl_chaincode.records import Task
 from pocl_chaincode.tables import TASK
 from pocl_learning.errors import BadInput
@@ -20,7 +19,6 @@ from pocl_miner.local_data import deal_shares
 def submit_task(
     ledger: Ledger, artifacts: Artifacts, requester: Identity, document: Document
 ) -> Task:
-    _refuse_experiment_keys(document)
     file = document.convert(TaskFile)
     name = file.name or re.sub(r"[^\w.-]+", "-", Path(document.name).stem, flags=re.ASCII)
     name = name.lstrip("._-")[:64] or "task"
@@ -41,23 +39,3 @@ def prepare_for_miners(document: Document, name: str, miners: Sequence[str]) -> 
         except BadInput as error:
             document.refuse("data", str(error))
     return prepared
-
-
-def _refuse_experiment_keys(document: Document) -> None:
-    """Ignoring them would skip an experiment's rules."""
-    values = document.values if isinstance(document.values, dict) else {}
-    task = values["task"] if isinstance(values.get("task"), dict) else {}
-    found = [
-        *(key for key in values if _only_in(key, ExperimentFile, TaskFile)),
-        *(f"task.{key}" for key in task if _only_in(key, ContestSection, TaskSection)),
-    ]
-    if found:
-        document.refuse(
-            found[0],
-            f"take out `{'`, `'.join(found)}`, which only an experiment has. A network's are set"
-            " with `pocl member`, `pocl rule` and `pocl settings`",
-        )
-
-
-def _only_in(key: str, wide: type[ExperimentFile | ContestSection], narrow: type) -> bool:
-    return key in wide.__struct_fields__ and not hasattr(narrow, key)

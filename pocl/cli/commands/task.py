@@ -30,10 +30,12 @@ def command() -> None:
 @_as_option
 def submit(file: Path, name: str | None, overrides: tuple[str, ...], sender: str | None) -> None:
     """Queue a task. Its file is an experiment's `seed`, `task` and `data`."""
+    from pocl.experiments.experiment import refuse_experiment_keys
     from pocl.tasks.submitting import submit_task
 
     document = Document.read(file)
     document.override([*overrides, *([f"name={name}"] if name else [])])
+    refuse_experiment_keys(document)
     home = Home.find()
     with home.connect() as ledger:
         roles = Role.REQUESTER, Role.GOVERNOR
