@@ -23,8 +23,6 @@ def command(
     where: str | None, miner: str | None, task: str | None, output: Path, force: bool
 ) -> None:
     """Write a miner's model as a .keras file that takes the same raw inputs as the data."""
-    if output.suffix != ".keras":
-        raise BadInput(f"{output}: Keras loads only files whose names end in .keras")
     if output.exists() and not force:
         raise BadInput(f"{output} exists: choose another name with -o, or add --force")
     with open_source(where) as source:
