@@ -115,9 +115,9 @@ def create_app(ledger, folder, tools=None):
     """The dashboard alone, as the first governor's. Its password is `PASSWORD`."""
     keys = [Identity("test", name, bytes.fromhex(digest(name))) for name in ("g1", "g2")]
     store = MemberStore(ArtifactFolder(folder), "g1", keys)
-    admin = AdminContext(
-        "org1", GovernorKey(keys[0], folder, "org1", ledger), ledger, store, PASSWORD, False
-    )
+    governor = GovernorKey(keys[0], folder, "org1", ledger)
+    governor.follow()
+    admin = AdminContext("org1", governor, ledger, store, PASSWORD, False)
     app = flask.Flask(__name__, static_folder=None)
     app.register_blueprint(create_blueprint(admin, tools))
     return app

@@ -18,7 +18,7 @@ from pocl_chaincode.calls import (
     Transfer,
 )
 from pocl_chaincode.encoding import MONEY
-from pocl_chaincode.records import Issue, Role
+from pocl_chaincode.records import Admit, Issue, Role
 from pocl_chaincode.tables import MEMBER, NETWORK, PROGRESS, ROUND
 from pocl_chaincode.tables import TASK as TASKS
 from pocl_ledger.accounts import read_supply
@@ -267,3 +267,10 @@ def test_an_issue_is_paid_once_and_proposals_are_kept_or_withdrawn(network, oper
     assert "withdrawn" in operator.post("/governance/withdraw", {"motion": motion}).text
     decided = [(row["outcome"], row["for"]) for row in operator.table("/governance", "decided")]
     assert decided == [("withdrawn", "g1"), ("passed", "g1 g2")]
+
+
+def test_the_buttons_say_whose_key_is_lacking_once_the_governor_is_replaced(network, tmp_path):
+    network.decide(Admit(network.key("heir").member(Role.GOVERNOR, "org1")))
+    operator = Operator(network.ledger, tmp_path / "artifacts").log_in()
+    for answer in (operator.post("/rounds"), operator.post("/cancel-task", {"name": "digits"})):
+        assert (answer.status_code, "lacks the key of heir" in answer.text) == (503, True)

@@ -36,7 +36,7 @@ _SWITCHES = ("data.evaluate", "data.publish")
 
 
 def start(context: DashboardContext) -> ResponseReturnValue:
-    _, outcome = start_round(context.ledger, context.admin.governor)
+    _, outcome = start_round(context.ledger, context.admin.governor_key.need())
     return _answer(outcome, "", "now")
 
 
@@ -46,7 +46,8 @@ def submit(context: DashboardContext) -> ResponseReturnValue:
     try:
         form = _read_task_form(context)
         task, artifacts = context.tools.prepare(form)
-        call = sign_submission(context.admin.artifacts, context.admin.governor, task, artifacts)
+        governor = context.admin.governor_key.need()
+        call = sign_submission(context.admin.artifacts, governor, task, artifacts)
         (outcome,) = context.ledger.send([call])
         if not outcome.accepted:
             raise Unusable(outcome.note)
@@ -131,7 +132,7 @@ def _support(context: DashboardContext, support: Support) -> ResponseReturnValue
 
 
 def _send(context: DashboardContext, body: Body) -> Outcome:
-    return context.ledger.send([context.admin.governor.sign(body)])[0]
+    return context.ledger.send([context.admin.governor_key.need().sign(body)])[0]
 
 
 def _answer(outcome: Outcome, success: str, page: str) -> ResponseReturnValue:
