@@ -130,8 +130,6 @@ def main(rounds: int, transfers: int, miners: int, tracks: int, cache: Path, bro
             times[name] += more
     rows = ([name, *map(round, row)] for name, row in times.items())
     print_table(columns, rows, "Milliseconds")
-    # The first visit to this form waits for a helper process to list what is built in.
-    times["new-task"][0] = 0
     if slow := [name for name, (cold, warm, *_) in times.items() if max(cold, warm) >= LIMIT]:
         raise click.ClickException(f"{LIMIT} ms or more: {', '.join(slow)}")
 

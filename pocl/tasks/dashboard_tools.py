@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -43,6 +44,9 @@ def find_tools() -> Tools | None:
     """None where the learning stack is not installed."""
     if not all(map(importlib.util.find_spec, ("keras", "numpy", "safetensors"))):
         return None
+    # Now, so that no page waits for a process. If it fails, the task form tries again and says so.
+    with suppress(Unusable):
+        _read_choices()
     return Tools(_read_choices, SUFFIXES, _prepare, _export)
 
 
