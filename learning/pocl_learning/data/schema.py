@@ -49,6 +49,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """The name of a table's label column."""
     windows: Windows | None = None
     """None unless the data is turbofan runs."""
+    prior: tuple[float, ...] | msgspec.UnsetType = msgspec.UNSET
+    """The classes' frequencies that the shared model stands for, if each site adds its own."""
 
     def __post_init__(self) -> None:
         if not self.shape or min(self.shape) < 1:
@@ -63,6 +65,10 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             raise BadInput("a scale must be above 0")
         if self.columns and (self.shape, self.dtype) != ((len(self.columns),), "float32"):
             raise BadInput("a table's record is one float32 for each column")
+        if self.prior is not msgspec.UNSET and not (
+            len(self.prior) == len(self.classes) and all(1e-12 <= p <= 1 for p in self.prior)
+        ):
+            raise BadInput("a schema's prior is one frequency above 0 for each class")
         if self.windows:
             self.windows.check(self.shape)
 
