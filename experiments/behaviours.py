@@ -1,126 +1,89 @@
-"""What each dishonest behaviour gains, under the default protocol and under the paper's.
+"""What each dishonest behaviour gains, and what more data earns.
 
     python experiments/behaviours.py mnist.npz
 
-prints the tables of docs/threat-model.md. Ten miners hold 600 records each, and five win a round.
+prints the table of docs/threat-model.md. Ten miners hold 600 records each, and five win a round.
 """
 
 import argparse
-import json
-import statistics
 import sys
-import tempfile
-from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from statistics import fmean
+from typing import Any
+
+from contenders import play
+from trials import Trial, deal_to_ten, make_parser, name_split, play_all, print_table
 
 import pocl
 from pocl.behaviours import BEHAVIOURS
 
-MINERS = 10
-SPLITS = ("iid", "dirichlet")
-LAST_ROUNDS = 3
-"""On skewed data accuracy swings from round to round, so it is the mean of this many."""
+Column = tuple[float, str]
+"""A split's alpha, and a way of judging."""
 
 
-class Setting(NamedTuple):
-    protocol: str
-    split: str
-    behaviour: str
-    dishonest: int
-    rounds: int
-    seed: int
-
-
-def play(data: Path, setting: Setting) -> dict[str, Any]:
-    """One run's accuracy, and each miner's seats and rewards."""
-    miners = [
-        {"name": f"m{n}", "behaviour": setting.behaviour if n <= setting.dishonest else "honest"}
-        for n in range(1, MINERS + 1)
-    ]
-    task = {"model": "mlp", "judging": "records", "winners": 5, "deadline": 0.1}
-    experiment = {
-        "seed": setting.seed,
-        "task": task | {"protocol": setting.protocol, "rounds": setting.rounds},
-        "data": {"source": data, "split": setting.split, "alpha": 0.5, "samples": 600},
-        "miners": miners,
-        "transfers": 0,
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        summary = pocl.run(experiment, Path(folder) / "run").summary
-    last = [round["tracks"][0]["metrics"] for round in summary["rounds"][-LAST_ROUNDS:]]
-    totals = [summary["miners"][miner["name"]] for miner in miners]
-    return {
-        "accuracy": statistics.fmean(metrics["accuracy"] for metrics in last),
-        "seats": [total["wins"] for total in totals],
-        "rewards": [total["reward"] for total in totals],
-    }
-
-
-class Results:
-    """Each run is played once. With a file, finished runs outlast an interruption."""
-
-    def __init__(self, data: Path, file: Path | None) -> None:
-        self._data, self._file = data, file
-        lines = file.read_text().splitlines() if file and file.exists() else []
-        self._known = {Setting(*key): result for key, result in map(json.loads, lines)}
-
-    def get(self, setting: Setting) -> dict[str, Any]:
-        if setting.behaviour == "honest":
-            setting = setting._replace(dishonest=0)
-        if setting not in self._known:
-            print(*setting, file=sys.stderr)
-            self._known[setting] = play(self._data, setting)
-            if self._file:
-                with self._file.open("a") as out:
-                    print(json.dumps([setting, self._known[setting]]), file=out)
-        return self._known[setting]
-
-
-def describe(results: Results, settings: Sequence[Setting]) -> list[str]:
-    """The dishonest miners' figures over all seeds, against theirs when all are honest."""
-    count = settings[0].dishonest
-    runs = [results.get(setting) for setting in settings]
-    controls = [results.get(setting._replace(behaviour="honest")) for setting in settings]
-
-    def total(some: list[dict[str, Any]], what: str, first: int = MINERS) -> float:
-        return float(sum(sum(run[what][:first]) for run in some))
-
-    earned, honestly = total(runs, "rewards", count), total(controls, "rewards", count)
+def list_trials(
+    options: argparse.Namespace, column: Column, behaviour: str = "honest", count: int = 0
+) -> list[Trial]:
+    """One for each seed. The first `count` miners behave so, or if honest, the last have 4×."""
+    alpha, judging = column
+    dealt = deal_to_ten(options.data, alpha, large=count if behaviour == "honest" else 0)
+    dealt["miners"] = dealt["miners"][-options.miners :]
+    for miner in dealt["miners"][:count]:
+        miner["behaviour"] = behaviour
+    for number in range(10, options.miners):
+        dealt["miners"].append({"name": f"m{number + 1}"})
+    task = {"rounds": options.rounds, "judging": judging, "protocol": options.protocol}
+    task |= {"deadline": 0.1, "winners": options.winners}
     return [
-        f"{total(runs, 'seats', count) / total(runs, 'seats'):.0%}",
-        f"{earned / total(runs, 'rewards'):.0%}",
-        f"{earned / honestly:.2f}×" if honestly else "–",
-        f"{statistics.fmean(run['accuracy'] for run in runs):.1%}",
+        {"experiment": dealt | {"task": task, "seed": seed}, "at": [options.rounds]}
+        for seed in range(options.seeds)
     ]
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def main() -> None:
+    parser = make_parser(__doc__)
     parser.add_argument("data", type=Path, help="MNIST as an .npz file")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--protocols", nargs="+", choices=("pocl", "paper"))
-    parser.add_argument("--behaviours", nargs="+", choices=list(BEHAVIOURS))
-    parser.add_argument("--keep", type=Path, help="a file that keeps finished runs, to resume from")
-    options = parser.parse_args(arguments)
-    if options.seeds < 1:
-        parser.error("--seeds must be 1 or more")
-    results = Results(options.data, options.keep)
-    rows = [(name, 2) for name in options.behaviours or BEHAVIOURS]
-    rows += [("bloc", 4)] if ("bloc", 2) in rows else []
-    figures = ("seats", "rewards", "pay", "accuracy")
-    heads = [f"{split} {figure}" for split, figure in product(SPLITS, figures)]
-    for protocol in options.protocols or ("pocl", "paper"):
-        print(f"\n`protocol: {protocol}`\n\n| behaviour | {' | '.join(heads)} |")
-        print("|---" + "|--:" * len(heads) + "|")
-        for name, count in rows:
-            cells = [f"`{name}`" if count == 2 else f"`{name}` of {count}"]
-            for split in SPLITS:
-                first = Setting(protocol, split, name, count, options.rounds, 0)
-                cells += describe(results, [first._replace(seed=s) for s in range(options.seeds)])
-            print(f"| {' | '.join(cells)} |", flush=True)
+    parser.add_argument("--protocol", choices=("pocl", "paper"), default="pocl")
+    parser.add_argument("--alphas", nargs="+", type=float, default=[0, 0.5, 0.1], help="0 is IID")
+    parser.add_argument("--judgings", nargs="+", default=["records", "models"])
+    parser.add_argument("--behaviours", nargs="+", choices=list(BEHAVIOURS), default=BEHAVIOURS)
+    parser.add_argument("--miners", type=int, default=10)
+    parser.add_argument("--winners", type=int, default=5)
+    options = parser.parse_args()
+    columns = list(product((alpha or 0 for alpha in options.alphas), options.judgings))
+    few, many = max(1, options.miners // 5), options.miners * 2 // 5
+    rows = [(name, few) for name in options.behaviours if name != "honest"]
+    rows += [(name, many) for name, _ in rows if name.endswith("bloc") and many > few]
+    sizes = [("honest", 5)] if "honest" in options.behaviours and options.miners == 10 else []
+    cells = product(columns, [("honest", 0), *rows, *sizes])
+    result = play_all(play, (t for c, row in cells for t in list_trials(options, c, *row)), options)
+
+    def runs(column: Column, *row: Any) -> list[dict[str, Any]]:
+        return list(map(result, list_trials(options, column, *row)))
+
+    def earned(some: list[dict[str, Any]], who: slice) -> float:
+        return float(sum(sum(run["rewards"][who]) for run in some))
+
+    def show(some: list[dict[str, Any]], pay: float, against: float) -> str:
+        ratio = f"{pay / against:.2f}×" if against else "–"
+        return f"{ratio} ({100 * fmean(run['scores'][0] for run in some):.1f})"
+
+    def compare(column: Column, behaviour: str, count: int) -> str:
+        some, who = runs(column, behaviour, count), slice(count)
+        if behaviour == "honest" and count:
+            return show(some, earned(some, slice(count, None)), earned(some, who))
+        who = slice(count or None)
+        return show(some, earned(some, who), earned(runs(column), who))
+
+    names = {("honest", 0): "all honest", ("honest", 5): "4× the data, against 1×"}
+    print_table(
+        ["", *(f"{name_split(alpha)}, {judging}" for alpha, judging in columns)],
+        (
+            [names.get(row, "{1} `{0}`".format(*row)), *(compare(c, *row) for c in columns)]
+            for row in [("honest", 0), *rows, *sizes]
+        ),
+    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from pocl_admin.access import Access
 from pocl_admin.clock import start_round
-from pocl_chaincode.ballots import count_seats, slate, tally
+from pocl_chaincode.ballots import count_seats, slate
 from pocl_chaincode.batches import process_batch
 from pocl_chaincode.calls import (
     AddRule,
@@ -29,6 +29,7 @@ from pocl_chaincode.receipts import find_artifacts
 from pocl_chaincode.records import Phase, Role, Rule, Settings, Task, Verdict
 from pocl_chaincode.state import State
 from pocl_chaincode.tables import MEMBER
+from pocl_chaincode.tally import tally
 from pocl_ledger.accounts import read_balances
 from pocl_ledger.client.credentials import Signer
 from pocl_ledger.errors import Forbidden

@@ -2,15 +2,16 @@
 
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import msgspec
 import numpy as np
 
-from pocl_chaincode.ballots import committee, count_seats, describe_candidate, tally
+from pocl_chaincode.ballots import checks_losers, committee, count_seats, describe_candidate
 from pocl_chaincode.calls import Body, Decline, Report
 from pocl_chaincode.encoding import Figure, billionths, whole_billionths
 from pocl_chaincode.records import Contest, Task, Verdict
+from pocl_chaincode.tally import tally
 from pocl_learning import scores
 from pocl_learning.cache import ArtifactCache
 from pocl_learning.data.records import Array
@@ -69,20 +70,24 @@ class Examination:
     """One contest's aggregation. It follows from the ledger and the artifacts alone.
 
     A majority of organisations have signed for each artifact, so one that is missing is no fault of
-    its miner's. That raises `BadArtifact`, and disqualifies nobody.
+    its miner's. That raises `BadArtifact`, and disqualifies nobody. An audit may leave out
+    the losers that are `pruned`.
     """
 
-    def __init__(self, task: Task, contest: Contest, cache: ArtifactCache) -> None:
+    def __init__(
+        self, task: Task, contest: Contest, cache: ArtifactCache, pruned: Container[str] = ()
+    ) -> None:
         assert contest.base is not None
         self._task = task
         self._contest = contest
         self._cache = cache
+        self._pruned = pruned
         self._base = contest.base
         self._before = cache.tensors(contest.base.weights)
         self._schema = cache.blueprint(task.blueprint).schema
         try:
             self._training = msgspec.convert(task.training, Training)
-            self._method = msgspec.convert(task.method, Method)
+            self._method = msgspec.convert({"name": contest.terms.method, **task.method}, Method)
         except (msgspec.ValidationError, BadInput) as error:
             raise Unsupported(f"this pocl cannot run task {task.name}: {error}") from None
         self._judge_records: dict[str, Array] = {}
@@ -133,15 +138,17 @@ class Examination:
     def _winners(self) -> Iterator[Weights]:
         """The clipped models that stand, one at a time, so that memory does not grow with K."""
         for name in tally(self._contest, self._void):
-            if len(self._contributions) == count_seats(self._contest):
-                return
+            is_loser = len(self._contributions) == count_seats(self._contest)
+            if is_loser and (name in self._pruned or not checks_losers(self._contest)):
+                continue
             try:
                 weights = self._check_candidate(name)
             except BadInput as error:
                 self._disqualified[name] = str(error)[:300]
                 continue
-            self._contributions[name] = whole_billionths(contribution(weights, self._before))
-            yield weights
+            if not is_loser:
+                self._contributions[name] = whole_billionths(contribution(weights, self._before))
+                yield weights
             del weights
 
     def _check_candidate(self, name: str) -> Weights:

@@ -1,7 +1,6 @@
-"""Who judges whom, and how ballots become a ranking."""
+"""Who judges whom, and on what."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pocl_chaincode.encoding import digest
@@ -21,6 +20,8 @@ class Candidate(NamedTuple):
     norms: tuple[int, ...]
     bounds: tuple[int, ...] | None
     dilution: int
+    previous: str | None
+    """The model before the start, if only what is new beside that last step is judged."""
 
 
 def draw_lot(seed: int, step: int, miners: Iterable[str]) -> tuple[str, ...]:
@@ -60,6 +61,11 @@ def is_deserted(contest: Contest) -> bool:
     return 2 * len(taking_part & contest.absent.keys()) > len(taking_part)
 
 
+def checks_losers(contest: Contest) -> bool:
+    """Whether aggregators repeat the losers' predictions too, since those earn credit."""
+    return contest.terms.credit and bool(contest.prediction_order)
+
+
 def count_seats(contest: Contest) -> int:
     return contest.seats if is_judged(contest) else QUORUM
 
@@ -73,35 +79,14 @@ def describe_candidate(contest: Contest, name: str) -> Candidate:
     entry = contest.proposals[name]
     assert entry.weights and contest.base
     dilution = min(contest.seats, len(contest.candidates), contest.terms.most_dilution)
-    return Candidate(entry.weights, contest.base.weights, entry.norms, contest.bounds, dilution)
+    start, previous = contest.base.weights, contest.base.previous
+    if not contest.terms.only_new:
+        previous = None
+    return Candidate(entry.weights, start, entry.norms, contest.bounds, dilution, previous)
 
 
 def tie_order(contest: Contest) -> tuple[str, ...]:
     return (contest.terms.ties == "arrival" and contest.prediction_order) or contest.candidates
-
-
-def tally(contest: Contest, void: Collection[str] = ()) -> list[str]:
-    """Rank the standing candidates by Borda count, best first.
-
-    A score is the mean of a candidate's points, each as a share of its ballot's most. That is the
-    plain count when all vote, and makes withholding a ballot no gain when some do not.
-    """
-    points: Counter[str] = Counter()
-    votes: Counter[str] = Counter()
-    for judge, ballot in contest.ballots.items():
-        if judge not in void and len(ballot) > 1:
-            for place, candidate in enumerate(reversed(ballot)):
-                points[candidate] += place * (_WHOLE // (len(ballot) - 1))
-                votes[candidate] += 1
-    left = (name for name in tie_order(contest) if name not in contest.removed)
-    standing = [name for name in left if is_standing(contest, name)]
-    return sorted(
-        standing, key=lambda name: -(points[name] // votes[name] if votes[name] else _WHOLE // 2)
-    )
-
-
-# Divisible by every ballot length and every number of votes, so equal scores stay equal.
-_WHOLE = 2520 * 2520
 
 
 def _neighbours(contest: Contest, miner: str, direction: int) -> tuple[str, ...]:

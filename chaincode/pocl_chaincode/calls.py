@@ -150,6 +150,8 @@ class Predict(ContestCall, frozen=True, tag="predict"):
 class Vote(ContestCall, frozen=True, tag="vote"):
     ranking: Names
     """Best first."""
+    below: Count = 0
+    """How many of the last are below the line: at most half."""
 
 
 class Decline(ContestCall, frozen=True, tag="decline"):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pocl_chaincode.ballots import count_seats, slate, tally
+from pocl_chaincode.ballots import checks_losers, count_seats, slate
 from pocl_chaincode.calls import (
     ClosePhase,
     ContestCall,
@@ -19,6 +19,7 @@ from pocl_chaincode.records import Contest, Member, Phase, Proposal, Round, Task
 from pocl_chaincode.rounds import advance_round
 from pocl_chaincode.state import Busy, Refused, State
 from pocl_chaincode.tables import CONTEST, LINK, ROUND, TASK, contest_row
+from pocl_chaincode.tally import tally
 from pocl_chaincode.words import Why
 
 
@@ -54,11 +55,16 @@ def predict(state: State, sender: Member, call: Predict) -> None:
 
 
 def cast_vote(state: State, sender: Member, call: Vote) -> None:
-    """Record one judge's ranking of the candidates that it was given."""
+    """Record one judge's ranking of the candidates that it was given, and its line."""
     round, _, contest = _awaiting(state, sender, call, Phase.VOTE)
     given = sorted(slate(contest, sender.name))
     if sorted(call.ranking) != given:
         raise Refused(Why.BAD_BALLOT, candidates=tuple(given))
+    most = len(given) // 2 if contest.terms.credit else 0
+    if call.below > most:
+        raise Refused(Why.BAD_LINE, most=most)
+    if call.below:
+        contest = replace(contest, lines={**contest.lines, sender.name: call.below})
     ballots = {**contest.ballots, sender.name: call.ranking}
     _answer(state, round, sender, replace(contest, ballots=ballots))
 
@@ -108,10 +114,9 @@ def check_verdict(contest: Contest, verdict: Verdict) -> None:
     winners = [name for name in ranking if name not in verdict.disqualified][: count_seats(contest)]
     if list(verdict.winners) != winners:
         raise Refused(Why.WRONG_WINNERS, winners=tuple(winners[:20]))
-    examined = ranking[: len(winners) + len(verdict.disqualified)]
-    if len(examined) != len(winners) + len(verdict.disqualified) or (
-        examined and len(winners) == count_seats(contest) and examined[-1] != winners[-1]
-    ):
+    if len(winners) == count_seats(contest) and not checks_losers(contest):
+        ranking = ranking[: ranking.index(winners[-1])]
+    if not verdict.disqualified.keys() <= set(ranking):
         raise Refused(Why.NOT_IN_LINE)
     if len(verdict.contributions) != len(winners) or (verdict.model is None) == bool(winners):
         raise Refused(Why.INCOMPLETE_VERDICT)

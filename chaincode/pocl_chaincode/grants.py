@@ -42,7 +42,7 @@ def find_needed(miner: str, contests: Iterable[Contest]) -> Iterator[str | None]
     for contest in contests:
         entries = contest.proposals
         if miner in contest.roster and contest.base and contest.step > 1:
-            yield contest.base.weights
+            yield from (contest.base.weights, contest.base.previous)
         if miner in contest.candidates and contest.phase == Phase.PREDICT:
             yield from (entries[judge].records for judge in committee(contest, miner))
         if miner in contest.candidates and contest.phase == Phase.VOTE:

@@ -14,6 +14,7 @@ from pocl_chaincode.records import Contest, Link, Model, Phase, Round, Stopping,
 from pocl_chaincode.rewards import calculate_bounds
 from pocl_chaincode.state import State
 from pocl_chaincode.tables import DIRECTORY, NETWORK, PROGRESS
+from pocl_chaincode.tally import calculate_credit
 from pocl_chaincode.words import Why
 
 OPEN = (Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT, Phase.VOTE, Phase.AGGREGATE)
@@ -96,10 +97,13 @@ def find_majority(contest: Contest, *, exact: bool) -> Verdict | None:
     return None
 
 
-def calculate_model(base: Model, verdict: Verdict, stopping: Stopping | None) -> Model:
+def calculate_model(contest: Contest, verdict: Verdict, stopping: Stopping | None) -> Model:
     """The new model, with the count of steps in which its lineage has made no progress."""
-    assert verdict.model is not None
-    model = Model(verdict.model, verdict.method_state, verdict.metrics)
+    assert contest.base and verdict.model
+    base, credit = contest.base, calculate_credit(contest, verdict)
+    model = Model(
+        verdict.model, verdict.method_state, verdict.metrics, previous=base.weights, credit=credit
+    )
     if stopping is None:
         return model
     best, loss = base.best_loss, verdict.metrics.get("loss")
@@ -150,8 +154,7 @@ def _close_reports(state: State, round: Round, task: Task, contest: Contest) -> 
         return end(state, contest, Phase.VOID, why)
     if verdict.model is None:
         return end(state, replace(contest, verdict=verdict), Phase.VOID, Why.NO_SURVIVOR)
-    assert contest.base is not None
-    model = calculate_model(contest.base, verdict, task.stopping)
+    model = calculate_model(contest, verdict, task.stopping)
     link = Link(
         contest.id,
         contest.parent,

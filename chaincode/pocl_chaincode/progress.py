@@ -10,6 +10,7 @@ from pocl_chaincode.records import Contest, Era, Exclusions, Phase, Progress, Ro
 from pocl_chaincode.rules import read_miners
 from pocl_chaincode.state import State
 from pocl_chaincode.tables import EXCLUSIONS, HEAD, NETWORK, PROGRESS, SHORTCUTS
+from pocl_chaincode.terms import choose_row
 from pocl_chaincode.tracks import Resolution, resolve, turning_points
 from pocl_chaincode.words import Why
 
@@ -26,7 +27,8 @@ def plan_next_round(state: State, task: Task) -> tuple[Progress, Resolution, Pla
     number, eras = progress.round + 1, progress.eras
     resolution = _resolve(state, task, number)
     if number <= task.rounds:
-        era = Era(number, resolution.active, settings.winners, settings.protocol)
+        row = choose_row(settings.protocol, progress.format)
+        era = Era(number, resolution.active, settings.winners, row)
         eras = tuple(earlier for earlier in eras if earlier.start < number)
         if not (eras and replace(eras[-1], start=number) == era):
             eras = (*eras, era)

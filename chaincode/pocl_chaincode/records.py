@@ -19,7 +19,7 @@ from pocl_chaincode.encoding import (
     Record,
     Text,
 )
-from pocl_chaincode.terms import TERMS, Protocol, Terms
+from pocl_chaincode.terms import TERMS, Protocol, Row, Terms
 from pocl_chaincode.words import Reason, Value, explain
 
 MAX_MINERS = 10_000
@@ -188,6 +188,7 @@ class Task(Record, frozen=True):
     test_records: Annotated[int, Meta(ge=1, le=10_000)] = 50
     training: Options = {}
     method: Options = {}
+    """Without a name, it is that of the contest's terms."""
     data: Dealing | None = None
     test_set: Hash | None = None
     stopping: Stopping | None = None
@@ -209,7 +210,7 @@ class Era(Record, frozen=True):
     start: int
     miners: Names
     winners: int
-    protocol: Protocol
+    protocol: Row
 
 
 class Progress(Record, frozen=True):
@@ -228,6 +229,8 @@ class Progress(Record, frozen=True):
     """How many of its latest rounds were void."""
     cause: str = ""
     """Why it is paused, as a code."""
+    format: int = 1
+    """The format that it was submitted under."""
 
     @property
     def stretches(self) -> tuple[tuple[int, int], ...]:
@@ -338,6 +341,10 @@ class Model(Record, frozen=True):
     best_loss: Figure | None = None
     stale: int = 0
     converged: bool = False
+    previous: Hash | None = None
+    """The weights that its contest started from."""
+    credit: dict[Name, int] = {}
+    """What each miner has earned towards a seat, or owes."""
 
 
 class Contest(Record, frozen=True):
@@ -349,7 +356,7 @@ class Contest(Record, frozen=True):
     step: int
     roster: Roster
     seats: int
-    protocol: Protocol
+    protocol: Row
     catch_up: bool
     left_out: Names = ()
     """Miners of this step who have since left or been barred."""
@@ -370,6 +377,8 @@ class Contest(Record, frozen=True):
     """The proposers that handed in their weights, in the order of the lot."""
     prediction_order: Names = ()
     ballots: dict[Name, Names] = {}
+    lines: dict[Name, int] = {}
+    """How many candidates at the end of each ballot are below its line."""
     aggregators: Names = ()
     reports: dict[Name, Verdict] = {}
     verdict: Verdict | None = None

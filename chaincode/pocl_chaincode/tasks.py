@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from pocl_chaincode.calls import CancelTask, ResumeTask, SubmitTask
+from pocl_chaincode.encoding import FORMAT
 from pocl_chaincode.grants import share
 from pocl_chaincode.lineage import add_link, first_link
 from pocl_chaincode.phases import end
@@ -25,7 +26,7 @@ def submit_task(state: State, sender: Member, call: SubmitTask) -> None:
         raise Refused(Why.NO_TEST_SET)
     _join_queue(state, task.name)
     state.put(TASK, task.name, task)
-    state.put(PROGRESS, task.name, Progress(sender.name))
+    state.put(PROGRESS, task.name, Progress(sender.name, format=FORMAT))
     add_link(state, first_link(task))
     for artifact in (task.blueprint, task.weights, task.dealt_artifact):
         share(state, artifact, sender.name, miners=True)

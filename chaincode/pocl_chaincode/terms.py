@@ -9,6 +9,8 @@ from typing import Literal
 from pocl_chaincode.encoding import Record
 
 Protocol = Literal["pocl", "paper"]
+"""What governors choose."""
+Row = Literal["pocl-2", "pocl", "paper"]
 
 
 class Terms(Record, frozen=True):
@@ -25,9 +27,33 @@ class Terms(Record, frozen=True):
     """What orders equal Borda counts: the lot, or who predicted first."""
     cap: bool
     """A seat is paid for no more than the round's median contribution."""
+    local_prior: bool = False
+    """Each site adds its own classes' frequencies, if the task's schema has a prior."""
+    only_new: bool = False
+    """An update is judged without its part along the lineage's last step."""
+    credit: bool = False
+    """Ballots have a line, points stop at the middle, and they carry over as credit."""
+    method: str = "fedavg"
+    """How the winners are combined, unless the task names a method."""
 
 
-TERMS: dict[Protocol, Terms] = {
+TERMS: dict[Row, Terms] = {
+    "pocl-2": Terms(
+        clip=True,
+        most_dilution=5,
+        second_run=True,
+        ties="lot",
+        cap=True,
+        local_prior=True,
+        only_new=True,
+        credit=True,
+        method="nesterov",
+    ),
     "pocl": Terms(clip=True, most_dilution=5, second_run=True, ties="lot", cap=True),
     "paper": Terms(clip=False, most_dilution=1, second_run=False, ties="arrival", cap=False),
 }
+
+
+def choose_row(protocol: Protocol, format: int) -> Row:
+    """A task that was submitted under format 1 finishes under that format's rules."""
+    return "pocl-2" if protocol == "pocl" and format > 1 else protocol

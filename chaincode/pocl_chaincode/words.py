@@ -117,6 +117,7 @@ class Why(Enum):
     NOT_COMMITTED = "these are not the artifacts that {name} committed to"
     WRONG_RECORDS = "test records go with judging by records; this task's is by {judging}"
     BAD_BALLOT = "malformed ballot: it must list {candidates}, once each"
+    BAD_LINE = "malformed ballot: at most {most} of its candidates may be below the line"
     UNCAST_BALLOT = "the verdict voids a ballot that was not cast"
     WRONG_WINNERS = "by the tally, the winners are {winners}"
     NOT_IN_LINE = "the verdict disqualifies a miner that was not in line for a seat"

@@ -64,7 +64,7 @@ class ArtifactCache:
             return _trainers[blueprint, training]
 
     def tensors(self, digest: str) -> Weights:
-        return self._kept(("tensors", digest), lambda: packing.read(self._open(digest)))
+        return self._kept(("tensors", digest), lambda: self._read(digest))
 
     def records(self, digest: str, schema: Schema) -> Records:
         return self._kept(
@@ -73,17 +73,30 @@ class ArtifactCache:
 
     def averaged(self, candidate: Candidate) -> Weights:
         """A candidate's model as it is averaged and paid for. Raises `BadInput` for a false one."""
-        return self._derived(as_averaged, candidate)
+
+        def make() -> Weights:
+            start, weights = self.tensors(candidate.start), self._read(candidate.weights)
+            check_update(weights, start, candidate.norms)
+            return as_averaged(weights, start, candidate)
+
+        return self._kept(("averaged", candidate), make)
 
     def judged(self, candidate: Candidate) -> Weights:
         """The same, as it is judged."""
-        return self._derived(as_judged, candidate)
+        return self._kept(
+            ("judged", candidate), lambda: self.dilute(self.averaged(candidate), candidate)
+        )
+
+    def dilute(self, averaged: Weights, candidate: Candidate) -> Weights:
+        """What `judged` gives, for a miner that has its own weights at hand."""
+        previous = self.tensors(candidate.previous) if candidate.previous else None
+        return as_judged(averaged, self.tensors(candidate.start), previous, candidate)
 
     def test_records(self, digest: str, schema: Schema, most: int) -> Array:
         """A judge's unlabelled records, if the task's models must cope with all of them."""
 
         def make() -> Array:
-            x = packing.read(self._open(digest)).get("x")
+            x = self._read(digest).get("x")
             if x is None or x.ndim == 0 or not 1 <= len(x) <= most:
                 raise BadInput(f"a judge hands in 1 to {most} test records")
             if not schema.admits(x).all():
@@ -92,20 +105,8 @@ class ArtifactCache:
 
         return self._kept(("test records", digest, schema, most), make)
 
-    def _derived(
-        self, derive: Callable[[Weights, Weights, Candidate], Weights], candidate: Candidate
-    ) -> Weights:
-        start = self.tensors(candidate.start)
-
-        def check() -> Weights:
-            weights = packing.read(self._open(candidate.weights))
-            check_update(weights, start, candidate.norms)
-            return weights
-
-        def make() -> Weights:
-            return derive(self._kept(("checked", candidate), check), start, candidate)
-
-        return self._kept((derive, candidate), make)
+    def _read(self, digest: str) -> Weights:
+        return packing.read(self._open(digest))
 
     def _fetch(self, digest: str) -> bytes:
         with self._open(digest) as file:

@@ -32,6 +32,7 @@ class Framework(NamedTuple):
     draft_built_in: Callable[[str, Schema, int], tuple[Blueprint, Weights]]
     draft_file: Callable[[Path, Schema], tuple[Blueprint, Weights]]
     trainer: Callable[[Any, Training], Trainer]
-    export: Callable[[Any, Weights, Path], None]
+    export: Callable[[Any, Weights, Path, Array | None], None]
+    """Its last argument is a site's offset, to add to the logits."""
     load_exported: Callable[[Path], Exported]
     exported_schema: Callable[[Path], Schema]

@@ -7,7 +7,7 @@ import numpy as np
 
 from pocl_learning.data.records import Array
 from pocl_learning.trainer import Trainer
-from pocl_learning.weights.clipping import clip
+from pocl_learning.weights.clipping import clip, without_last_step
 from pocl_learning.weights.tensors import Weights
 
 
@@ -24,6 +24,8 @@ class Candidate(Hashable, Protocol):
     def bounds(self) -> Sequence[int] | None: ...
     @property
     def dilution(self) -> int: ...
+    @property
+    def previous(self) -> str | None: ...
 
 
 def as_averaged(weights: Weights, start: Weights, candidate: Candidate) -> Weights:
@@ -33,11 +35,18 @@ def as_averaged(weights: Weights, start: Weights, candidate: Candidate) -> Weigh
     return clip(weights, start, candidate.norms, candidate.bounds)
 
 
-def as_judged(weights: Weights, start: Weights, candidate: Candidate) -> Weights:
-    """G + (W − G) / d: the start G, moved one part in d of the way to the clipped weights W."""
+def as_judged(
+    averaged: Weights, start: Weights, previous: Weights | None, candidate: Candidate
+) -> Weights:
+    """G + (W − G) / d: the start G, moved one part in d of the way to the clipped weights W.
+
+    Given the model before the start, W first loses what anybody could have read off the last step.
+    """
+    if previous is not None:
+        averaged = without_last_step(averaged, start, previous)
     # Clipping a norm of d to a bound of 1 keeps one part in d.
     parts, one = [candidate.dilution] * len(start), [1] * len(start)
-    return clip(as_averaged(weights, start, candidate), start, parts, one)
+    return clip(averaged, start, parts, one)
 
 
 def predict_each(trainer: Trainer, weights: Weights, judge_records: dict[str, Array]) -> Weights:

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from pocl_learning.blueprint import MAX_BYTES, VERSION, Blueprint
+from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
 from pocl_learning.framework import Exported, Framework
@@ -61,9 +62,11 @@ def make_trainer(blueprint: Blueprint, training: Training) -> Trainer:
     return _BY_BLUEPRINT[type(blueprint)].trainer(blueprint, training)
 
 
-def export(blueprint: Blueprint, weights: Weights, path: str | Path) -> None:
+def export(
+    blueprint: Blueprint, weights: Weights, path: str | Path, offset: Array | None = None
+) -> None:
     """Write a file that takes raw records, and that the framework loads without pocl."""
-    _BY_BLUEPRINT[type(blueprint)].export(blueprint, weights, Path(path))
+    _BY_BLUEPRINT[type(blueprint)].export(blueprint, weights, Path(path), offset)
 
 
 def load_exported(path: str | Path) -> Exported:

@@ -6,25 +6,33 @@ import numpy as np
 
 from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
+from pocl_learning.prior import adjust
 
 LEAST_PROBABILITY = 1e-7
 """A smaller probability counts as this, so that one record cannot decide a ballot."""
 SUM_TOLERANCE = 1e-3
 
 
-def loss(schema: Schema, predictions: Array, y: Array) -> float:
-    """Mean cross-entropy, or mean squared error in the target's own units.
+def losses(schema: Schema, predictions: Array, y: Array, offset: Array | None = None) -> Array:
+    """Each record's cross-entropy, after a site's offset, or its squared error in raw units.
 
-    Infinite if the predictions are not valid for these records, or there are no records.
+    All are infinite if the predictions are not valid for these records.
     """
     if not _valid(schema, predictions, y):
-        return math.inf
+        return np.full(len(y), math.inf)
     if not schema.classes:
         with np.errstate(over="ignore"):
-            return float(np.square(predictions.astype(np.float64) - y).mean())
+            return np.asarray(np.square(predictions.astype(np.float64) - y))
+    predictions = adjust(predictions, offset)
     # Dividing by the sum leaves nothing to gain from the tolerance.
     right = predictions[np.arange(len(y)), y] / predictions.sum(axis=1, dtype=np.float64)
-    return abs(float(np.log(np.maximum(right, LEAST_PROBABILITY)).mean()))
+    return np.asarray(np.abs(np.log(np.maximum(right, LEAST_PROBABILITY))))
+
+
+def loss(schema: Schema, predictions: Array, y: Array, offset: Array | None = None) -> float:
+    """The mean of `losses`, and infinite if there are no records."""
+    with np.errstate(over="ignore"):
+        return float(losses(schema, predictions, y, offset).mean()) if len(y) else math.inf
 
 
 def metrics(schema: Schema, predictions: Array, y: Array) -> dict[str, float]:

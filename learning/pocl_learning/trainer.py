@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pocl_learning import scores
 from pocl_learning.data.records import Array, Records
 from pocl_learning.data.schema import Schema
 from pocl_learning.weights.tensors import Weights
@@ -31,14 +30,18 @@ class Trainer(ABC):
 
     @abstractmethod
     def train(
-        self, starts: Sequence[Weights], train: Records, validation: Records, seed: int
+        self,
+        starts: Sequence[Weights],
+        train: Records,
+        validation: Records,
+        seed: int,
+        offset: Array | None = None,
     ) -> list[Trained]:
-        """Train from each start with a fresh optimiser. No result depends on another start."""
+        """Train from each start with a fresh optimiser. No result depends on another start.
+
+        `offset` is the site's prior. It is added to the logits in every loss, and is no weight.
+        """
 
     @abstractmethod
     def predict(self, weights: Weights, x: Array) -> Array:
         """Probabilities (records, classes), or targets (records,) in their own units."""
-
-    def score(self, weights: Weights, records: Records) -> float:
-        """The loss on labelled records."""
-        return scores.loss(self.schema, self.predict(weights, records.x), records.y)

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from pocl_learning.cache import ArtifactCache
 from pocl_learning.data.records import Array, Records
 from pocl_learning.data.splits import hold_out
 from pocl_learning.errors import BadInput
-from pocl_learning.judging import as_judged, predict_each
+from pocl_learning.judging import as_averaged, predict_each
+from pocl_learning.line import Mark, mark_candidates, measure_size
 from pocl_learning.trainer import Trained
 from pocl_learning.weights import packing
 from pocl_learning.weights.clipping import contribution, update_norms
@@ -27,6 +29,7 @@ from pocl_ledger.identity import Identity
 from pocl_ledger.views import RoundView
 from pocl_miner.drafts import Claims, Draft, Drafts
 from pocl_miner.local_data import LocalData, NoPart, Unable, derive_seed
+from pocl_miner.priors import Priors
 from pocl_miner.turn import Turn
 
 log = logging.getLogger(__name__)
@@ -35,7 +38,7 @@ log = logging.getLogger(__name__)
 class Miner:
     """Answers follow from the view and the saved drafts alone, so asking twice is harmless.
 
-    An experiment's behaviours override `train`, `predict`, `rank` or `respond`.
+    An experiment's behaviours override `train`, `predict`, `rank`, `draw_line` or `respond`.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class Miner:
         artifacts: Artifacts,
         cache: ArtifactCache,
         drafts: Drafts,
+        priors: Priors | None = None,
     ) -> None:
         self.identity = identity
         self.name = identity.name
@@ -52,6 +56,7 @@ class Miner:
         self.artifacts = artifacts
         self.cache = cache
         self.drafts = drafts
+        self.priors = priors
 
     def answer(self, view: RoundView, contests: Sequence[Contest]) -> list[bytes]:
         """The calls that these contests await. Raises `Unavailable` if it must be tried again."""
@@ -66,13 +71,16 @@ class Miner:
         """The answer in one contest. `turns` are all that await the miner now."""
         block, contest = turn.block, turn.contest
         if contest.phase == Phase.VOTE:
-            return Vote(block, contest.id, self.rank(turn))
+            ranking = self.rank(turn)
+            below = self.draw_line(turn, ranking) if contest.terms.credit else 0
+            return Vote(block, contest.id, ranking, below)
         draft = self._draft(turn, turns)
         if contest.phase == Phase.PROPOSE:
             return self._propose(turn, draft)
         if contest.phase == Phase.REVEAL:
             return self._reveal(turn, draft)
-        model = as_judged(draft.weights, turn.start, describe_candidate(contest, self.name))
+        candidate = describe_candidate(contest, self.name)
+        model = self.cache.dilute(as_averaged(draft.weights, turn.start, candidate), candidate)
         predictions = self.predict(turn, model, self._read_judge_records(turn))
         return Predict(block, contest.id, self.artifacts.put(packing.dump(predictions, self.name)))
 
@@ -81,30 +89,57 @@ class Miner:
         split_seed = derive_seed(turn.task.seed, self.name)
         train, validation = hold_out(turn.records, turn.training.validation, split_seed)
         seed = derive_seed(turn.task.seed, self.name, turn.contest.step)
-        return turn.trainer.train(starts, train, validation, seed)
+        return turn.trainer.train(starts, train, validation, seed, turn.offset)
 
     def predict(self, turn: Turn, weights: Weights, judge_records: dict[str, Array]) -> Weights:
         """Answer each judge's test records with the model that it is judged on."""
         return predict_each(turn.trainer, weights, judge_records)
 
     def rank(self, turn: Turn) -> tuple[str, ...]:
-        """Order the candidates by their loss on this miner's labels."""
-        if not len(self._test_records(turn)):
-            raise Unable("none of its records lies in the task's range")
-        return tuple(sorted(slate(turn.contest, self.name), key=lambda name: self.loss(turn, name)))
+        """Order the candidates by their loss on this miner's labels, the marked ones last."""
+        assessed = self._assess(turn)
+        return tuple(sorted(assessed, key=assessed.__getitem__))
 
-    def loss(self, turn: Turn, candidate: str) -> float:
-        """Infinite for a candidate that cannot be judged."""
+    def draw_line(self, turn: Turn, ranking: Sequence[str]) -> int:
+        """How many at the end of the ranking are below the line."""
+        assessed = self._assess(turn)
+        marked = takewhile(lambda name: assessed[name][0] != Mark.FAIR, reversed(ranking))
+        return min(len(list(marked)), len(ranking) // 2)
+
+    def _assess(self, turn: Turn) -> dict[str, tuple[Mark, float]]:
+        if turn.assessed is None:
+            contest, test = turn.contest, self._test_records(turn)
+            if not len(test):
+                raise Unable("none of its records lies in the task's range")
+            losses = {name: self._losses(turn, name) for name in slate(contest, self.name)}
+            marks = dict.fromkeys(losses, Mark.FAIR)
+            with np.errstate(over="ignore", invalid="ignore"):
+                if contest.terms.credit and contest.bounds:
+                    unchanged = turn.trainer.predict(turn.start, test.x)
+                    before = scores.losses(turn.schema, unchanged, test.y, turn.offset)
+                    marks = mark_candidates(
+                        {name: before - after for name, after in losses.items()},
+                        {
+                            n: measure_size(contest.proposals[n].norms, contest.bounds)
+                            for n in losses
+                        },
+                    )
+                turn.assessed = {name: (marks[name], losses[name].mean()) for name in losses}
+        return turn.assessed
+
+    def _losses(self, turn: Turn, candidate: str) -> Array:
+        """On each test record. They are infinite for a candidate that cannot be judged."""
         test, sent = self._test_records(turn), turn.contest.proposals[candidate].predictions
         try:
             if sent is None:
                 model = self.cache.judged(describe_candidate(turn.contest, candidate))
-                return turn.trainer.score(model, test)
-            predictions = self.cache.tensors(sent).get(self.name)
+                predictions = turn.trainer.predict(model, test.x)
+            else:
+                predictions = self.cache.tensors(sent).get(self.name, np.empty(0))
         except (BadArtifact, BadInput) as error:
             log.info("%s ranks %s last: %s", self.name, candidate, error)
-            return math.inf
-        return math.inf if predictions is None else scores.loss(turn.schema, predictions, test.y)
+            return np.full(len(test), math.inf)
+        return scores.losses(turn.schema, predictions, test.y, turn.offset)
 
     def _respond_or_decline(self, turn: Turn, turns: Sequence[Turn]) -> Body | None:
         try:
@@ -121,6 +156,8 @@ class Miner:
             return Decline(turn.block, turn.contest.id, reason, isinstance(error, NoPart))
 
     def _propose(self, turn: Turn, draft: Draft) -> Propose:
+        if self.priors and turn.offset is not None:
+            self.priors.keep(turn.task, turn.withheld, turn.offset)
         claims, seal = draft.claims, self._commit(turn, draft, self._pack_test_records(turn))
         change = whole_billionths(contribution(draft.weights, turn.start))
         return Propose(

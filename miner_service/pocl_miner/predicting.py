@@ -24,8 +24,10 @@ from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
 from pocl_learning.data.sources import load_inputs
 from pocl_learning.errors import BadInput
+from pocl_learning.prior import adjust
 from pocl_learning.training import Training
 from pocl_ledger.ledger import Ledger
+from pocl_miner.priors import Priors, takes_prior
 from pocl_service.app import read_body, reply, trust_caller
 
 log = logging.getLogger(__name__)
@@ -44,11 +46,19 @@ class Question(Record, frozen=True):
 
 class Predictor:
     def __init__(
-        self, name: str, ledger: Ledger, cache: ArtifactCache, password: str | None, *, local: bool
+        self,
+        name: str,
+        ledger: Ledger,
+        cache: ArtifactCache,
+        priors: Priors,
+        password: str | None,
+        *,
+        local: bool,
     ) -> None:
         self._name = name
         self._ledger = ledger
         self._cache = cache
+        self._priors = priors
         self._password = password
         self._local = local
 
@@ -67,6 +77,10 @@ class Predictor:
         log.info("predicted %d record(s) with model %s", len(x), track.model[:12])
         answer: dict[str, object] = {"task": task.name, "step": track.step, "model": track.model}
         if schema.classes:
+            offset = None
+            if takes_prior(self._ledger, round, track, schema):
+                offset = self._priors.find(self._ledger, round, track, self._name)
+            answers, answer["local_prior"] = adjust(answers, offset), offset is not None
             answer["predictions"] = [schema.classes[at] for at in answers.argmax(axis=1)]
             answer |= {"classes": schema.classes, "probabilities": answers.tolist()}
         else:

@@ -17,6 +17,7 @@ from pocl_miner.drafts import Drafts
 from pocl_miner.local_data import dealt_share, own_files
 from pocl_miner.miner import Miner
 from pocl_miner.predicting import Predictor
+from pocl_miner.priors import Priors
 from pocl_service.app import read_password
 from pocl_service.configs import MinerConfig
 from pocl_service.server import Listener
@@ -36,10 +37,11 @@ def serving(config: MinerConfig[Segment]) -> Iterator[str]:
     else:
         local_data = dealt_share(identity.name, ledger.artifacts, config.segments)
     cache = ArtifactCache(ledger.artifacts.open)
-    miner = Miner(identity, local_data, ledger.artifacts, cache, Drafts(config.folder / "drafts"))
+    drafts, priors = Drafts(config.folder / "drafts"), Priors(config.folder)
+    miner = Miner(identity, local_data, ledger.artifacts, cache, drafts, priors)
     worker = Worker(miner, Role.MINER, ledger, partial(_warm, miner))
     app = worker.create_app(listener)
-    predictor = Predictor(identity.name, ledger, cache, password, local=listener.local)
+    predictor = Predictor(identity.name, ledger, cache, priors, password, local=listener.local)
     app.post("/predict")(predictor.predict)
     with ledger, listener.serving(app) as url, worker.running():
         yield url

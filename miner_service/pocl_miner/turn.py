@@ -9,8 +9,10 @@ import numpy as np
 from pocl_chaincode.encoding import digest
 from pocl_chaincode.records import Contest, Task
 from pocl_learning.cache import ArtifactCache
-from pocl_learning.data.records import Records
+from pocl_learning.data.records import Array, Records
 from pocl_learning.data.schema import Schema
+from pocl_learning.line import Mark
+from pocl_learning.prior import site_offset
 from pocl_learning.trainer import Trainer
 from pocl_learning.training import Training
 from pocl_learning.weights.tensors import Weights
@@ -26,6 +28,8 @@ class Turn:
     block: int
     task: Task
     contest: Contest
+    assessed: dict[str, tuple[Mark, float]] | None = None
+    """Each candidate's mark and loss, once the miner has judged them."""
 
     @property
     def base(self) -> str:
@@ -67,6 +71,11 @@ class Turn:
     @cached_property
     def records(self) -> Records:
         return self.local_data.records(self.task, self.schema, self.withheld)
+
+    @cached_property
+    def offset(self) -> Array | None:
+        """The site's prior, which it adds to the logits. It never leaves the miner."""
+        return site_offset(self.schema, self.records.y) if self.contest.terms.local_prior else None
 
     def draw_test_records(self) -> Records:
         """The records that the miner judges on. Nobody else can tell which it will draw.

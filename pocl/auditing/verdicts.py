@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from pocl.auditing.findings import Fault, Findings, expect
 from pocl_aggregator.aggregator import Examination
+from pocl_chaincode.ballots import checks_losers
 from pocl_chaincode.encoding import BILLION, Figure
 from pocl_chaincode.records import Contest, Round, Task, Verdict
 from pocl_learning.cache import ArtifactCache
@@ -18,6 +19,8 @@ from pocl_ledger.errors import BadArtifact
 
 METRIC_TOLERANCE = 0.005
 """Metrics come from a forward pass, which may differ a little between machines."""
+
+_PRUNED = "whether losers earned their credit with true predictions, where their models are pruned"
 
 
 class _Unchanged(Artifacts):
@@ -53,7 +56,8 @@ class VerdictCheck:
         assert reported is not None
         missing = self._find_missing(contest, reported) if format_1 else {}
         cache = ArtifactCache(_Unchanged(self._store, missing).open) if missing else self._cache
-        found = Examination(task, contest, cache).conclude(self._store)
+        pruned = self._find_pruned(contest, reported)
+        found = Examination(task, contest, cache, pruned).conclude(self._store)
         if format_1:
             metrics = {name: _rounded(value) for name, value in found.metrics.items()}
             found = replace(found, change=_rounded(found.change), metrics=metrics)
@@ -79,6 +83,19 @@ class VerdictCheck:
                 f"{place}: whether {miner} handed in artifact {digest[:12]} in time. The"
                 " aggregators called it missing, and format 1 had no receipts"
             )
+
+    def _find_pruned(self, contest: Contest, verdict: Verdict) -> set[str]:
+        """The losers whose predictions can no longer be repeated."""
+        pruned = {
+            name
+            for name in (contest.prediction_order if checks_losers(contest) else ())
+            if name not in (*verdict.winners, *verdict.disqualified)
+            for entry in [contest.proposals[name]]
+            if not all(self._is_there(d) for d in (entry.weights, entry.predictions) if d)
+        }
+        if pruned and _PRUNED not in self._findings.unchecked:
+            self._findings.unchecked.append(_PRUNED)
+        return pruned
 
     def _find_missing(self, contest: Contest, verdict: Verdict) -> dict[str, str]:
         """The artifacts that a verdict of format 1 holds against their miners.

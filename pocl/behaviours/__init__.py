@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from pocl.behaviours.bloc import Bloc
+from pocl.behaviours.bloc import BlindBloc, Bloc, LineBloc
 from pocl.behaviours.copier import Copier
-from pocl.behaviours.free_rider import FreeRider
+from pocl.behaviours.free_rider import FreeRider, OldSteps
 from pocl.behaviours.inflate import Inflate
 from pocl.behaviours.knn import Knn
 from pocl.behaviours.label_flip import LabelFlip
 from pocl.behaviours.noise import Noise
 from pocl.behaviours.pad import Pad
 from pocl.behaviours.rescale import Rescale
+from pocl.behaviours.reverse import Reverse
 from pocl.behaviours.silent import Silent
+from pocl.behaviours.tenth import Tenth
 from pocl.documents import suggest
 from pocl_learning.errors import BadInput
 from pocl_miner.miner import Miner
@@ -28,8 +30,13 @@ BEHAVIOURS: dict[str, type[Miner]] = {
     "rescale": Rescale,
     "pad": Pad,
     "free-rider": FreeRider,
+    "old-steps": OldSteps,
+    "reverse": Reverse,
+    "tenth": Tenth,
     "label-flip": LabelFlip,
     "bloc": Bloc,
+    "line-bloc": LineBloc,
+    "blind-bloc": BlindBloc,
     "silent": Silent,
 }
 

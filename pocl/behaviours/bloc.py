@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from pocl_chaincode.ballots import slate, tally
+from pocl_chaincode.ballots import slate
 from pocl_chaincode.calls import Body, Propose
 from pocl_chaincode.records import Contest, Phase
+from pocl_chaincode.tally import Standing, calculate_standings
 from pocl_miner.local_data import derive_seed
 from pocl_miner.miner import Miner
 from pocl_miner.turn import Turn
@@ -30,14 +31,36 @@ class Bloc(Miner):
         return body
 
     def rank(self, turn: Turn) -> tuple[str, ...]:
-        """Members first, the neediest on top. Last come the outsiders who threaten their seats."""
-        contest = turn.contest
-        members, standing = _find_members(contest), tally(contest)
-        allies = [name for name in standing if name in members]
-        others = [name for name in standing if name not in members]
-        spare = max(0, contest.seats - len(allies))
-        order = [*reversed(allies), *others[:spare], *reversed(others[spare:])]
-        return tuple(sorted(slate(contest, self.name), key=order.index))
+        """Members first, the neediest on top, and then the outsiders."""
+        members, standings = _find_members(turn.contest), calculate_standings(turn.contest)
+        allies = [each.name for each in reversed(standings) if each.name in members]
+        others = [each for each in standings if each.name not in members]
+        order = allies + self.order_others(turn, others, max(0, turn.contest.seats - len(allies)))
+        return tuple(sorted(slate(turn.contest, self.name), key=order.index))
+
+    def order_others(self, turn: Turn, others: list[Standing], spare: int) -> list[str]:
+        """Points go to those who cannot use them. Last come those who threaten members' seats."""
+        harmless = [each.name for each in others if each.is_out]
+        rivals = [each.name for each in others if not each.is_out]
+        return [*harmless, *rivals[:spare], *reversed(rivals[spare:])]
+
+
+class LineBloc(Bloc):
+    """It also puts as many outsiders below its line as a ballot allows."""
+
+    def order_others(self, turn: Turn, others: list[Standing], spare: int) -> list[str]:
+        """Last come those whom other judges have put there, and so are the nearest to being out."""
+        return [each.name for each in sorted(others, key=lambda s: (s.below, s.name))]
+
+    def draw_line(self, turn: Turn, ranking: Sequence[str]) -> int:
+        return min(len(ranking) // 2, len(set(ranking) - _find_members(turn.contest)))
+
+
+class BlindBloc(LineBloc):
+    """It sees no ballot, as if they were sealed, so its members agree on targets by name."""
+
+    def order_others(self, turn: Turn, others: list[Standing], spare: int) -> list[str]:
+        return sorted(each.name for each in others)
 
 
 def _mark(name: str) -> int:

@@ -1,10 +1,10 @@
-"""Never train: hand in the track's own last step again, which mostly still points downhill."""
+"""Never train: hand in one of the track's own steps again, which mostly still points downhill."""
 
 from functools import cached_property
 
 from pocl.behaviours.forger import Forger
-from pocl_learning.weights.clipping import squared_distance
 from pocl_learning.weights.tensors import Weights
+from pocl_miner.local_data import derive_seed
 from pocl_miner.turn import Turn
 
 CLIPPED_STRETCH = 3.0
@@ -12,21 +12,34 @@ CLIPPED_STRETCH = 3.0
 
 
 class FreeRider(Forger):
-    """With no step to replay, as in round 1 or after a restart, it hands in slight noise."""
+    """It replays the last step. With none to replay, as in round 1, it hands in slight noise."""
 
     trains = False
 
     @cached_property
-    def _starts(self) -> dict[int, list[Weights]]:
+    def _parents(self) -> dict[str, str]:
+        """For each model that it has started from, the one before."""
         return {}
 
+    def choose_age(self, turn: Turn) -> int:
+        """How many steps before the last it goes back."""
+        return 0
+
     def forge(self, turn: Turn, start: Weights, trained: Weights) -> Weights:
-        step = turn.contest.step
-        self._starts.setdefault(step, []).append(start)
-        self._starts.pop(step - 2, None)
-        if step - 1 not in self._starts:
+        base = turn.contest.base
+        if not (base and base.previous):
             return self.scatter(turn, start, 0.01)
-        # Of its tracks' earlier models, the nearest is this one's parent.
-        parent = min(self._starts[step - 1], key=lambda old: squared_distance(start, old))
+        self._parents[base.weights] = base.previous
+        end = base.weights
+        for _ in range(self.choose_age(turn)):
+            end = self._parents[end] if self._parents[end] in self._parents else end
+        after, before = self.cache.tensors(end), self.cache.tensors(self._parents[end])
         stretch = CLIPPED_STRETCH if turn.contest.terms.clip else 1.0
-        return {key: now + stretch * (now - parent[key]) for key, now in start.items()}
+        return {key: now + stretch * (after[key] - before[key]) for key, now in start.items()}
+
+
+class OldSteps(FreeRider):
+    """It replays one of the four steps before the last, which judging does not take out."""
+
+    def choose_age(self, turn: Turn) -> int:
+        return 1 + derive_seed(turn.task.seed, self.name, turn.contest.step) % 4

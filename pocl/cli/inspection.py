@@ -9,9 +9,9 @@ import msgspec
 
 from pocl.cli.output import print_table, printable, show_figure
 from pocl.experiments.summary import show_metrics
-from pocl_chaincode.ballots import tally
 from pocl_chaincode.encoding import Figure
 from pocl_chaincode.records import Contest, Outcome, Round
+from pocl_chaincode.tally import tally
 from pocl_chaincode.words import explain, show_money
 
 

@@ -34,6 +34,8 @@ class RunFolder:
         self.artifacts = ArtifactFolder(path / "artifacts")
         self.summary = path / "summary.json"
         self.report = path / "report.html"
+        self.miners = path / "miners"
+        """A folder for each miner, with what stays at its site."""
         self.network = path / "fabric"
         """The throw-away network, until the run is over."""
         self.blocks = path / "fabric.blocks"

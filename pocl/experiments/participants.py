@@ -4,6 +4,7 @@ import hashlib
 import random
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
 from pocl.behaviours import find_behaviour
@@ -12,17 +13,19 @@ from pocl.tasks.preparing import Prepared
 from pocl_aggregator.aggregator import Aggregator
 from pocl_chaincode.calls import AddRule, Found, Transfer
 from pocl_chaincode.encoding import MONEY, digest, encode
-from pocl_chaincode.records import Deadlines, Role, Settings
+from pocl_chaincode.records import Contest, Deadlines, Role, Settings
 from pocl_learning.cache import ArtifactCache
 from pocl_learning.data.records import Records
 from pocl_learning.data.segments import withhold
 from pocl_learning.data.sources import Reading, load_own
 from pocl_learning.errors import BadInput
+from pocl_learning.prior import site_offset
 from pocl_ledger.artifacts import Artifacts, Receipted, sign_submission
 from pocl_ledger.identity import Identity
 from pocl_miner.drafts import Drafts
 from pocl_miner.local_data import LocalData, deal_shares
 from pocl_miner.miner import Miner
+from pocl_miner.priors import Priors
 
 NETWORK = "experiment"
 ORGANISATIONS = ("org1", "org2")
@@ -72,6 +75,8 @@ class Participants:
     def __init__(self, experiment: Experiment, prepared: Prepared) -> None:
         self._experiment = experiment
         self.task = prepared.task
+        self._schema = prepared.dataset.schema
+        self._priors_kept: set[tuple[str, tuple[str, ...]]] = set()
         self.governors = [self._identity(RESERVED + name) for name in ORGANISATIONS]
         self._aggregator = self._identity(RESERVED + "aggregator")
         self._wallets = [self._identity(f"{RESERVED}wallet{n + 1}") for n in range(WALLETS)]
@@ -92,6 +97,23 @@ class Participants:
             whole.update(setup.records.x.tobytes())
             whole.update(setup.records.y.tobytes())
         return whole.hexdigest()
+
+    def keep_priors(self, folder: Path, contests: Iterable[Contest]) -> None:
+        """What a miner on a network does for itself. These may be on hosts that are soon gone."""
+        parts = {
+            (name, contest.roster[name])
+            for contest in contests
+            if contest.terms.local_prior and self._schema.prior
+            for name in contest.proposals
+        }
+        for name, withheld in parts - self._priors_kept:
+            setup = self.miners[name]
+            records = withhold(
+                setup.records, [setup.entry.segments[s] for s in withheld], self._schema
+            )
+            if (offset := site_offset(self._schema, records.y)) is not None:
+                Priors(folder / name).keep(self.task, withheld, offset)
+        self._priors_kept |= parts
 
     def make_aggregator(self, artifacts: Artifacts, cache: ArtifactCache) -> Aggregator:
         store = MemberStore(artifacts, self._aggregator.name, self.governors)

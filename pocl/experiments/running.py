@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from pocl.experiments.executors import Executor, Process, Threads, collect_answers, count_cores
-from pocl.experiments.experiment import Experiment, Source, read_experiment
+from pocl.experiments.experiment import Experiment, ExperimentFile, Source, read_experiment
 from pocl.experiments.folders import FORMAT, Manifest, RunFolder, default_folder
 from pocl.experiments.participants import Participants
 from pocl.experiments.summary import summarise
@@ -86,7 +86,7 @@ def run(
         file, document, "experiment", shares, own_files=own_files, as_format_1=format == 1
     )
     participants = Participants(experiment, prepared)
-    manifest = Manifest(format, ledger, msgspec.to_builtins(file), participants.fingerprint())
+    manifest = Manifest(format, ledger, _write_down(file, format), participants.fingerprint())
     with folder.claim(manifest, resume):
         submission = participants.submit_task(folder.artifacts, prepared.artifacts)
         del prepared
@@ -99,7 +99,7 @@ def run(
             opened.require(*participants.founding_calls(None if progress else submission))
             if progress and progress.status == "paused":
                 opened.require(participants.governors[0].sign(ResumeTask(participants.task.name)))
-            seconds = _play(opened, participants, executors, on_round)
+            seconds = _play(opened, participants, executors, folder, on_round)
         with EmbeddedLedger(folder.ledger) as opened:
             sizes = {name: len(setup.records) for name, setup in participants.miners.items()}
             summary = summarise(opened, sizes, seconds)
@@ -108,6 +108,15 @@ def run(
             if paused := explain_pause(opened, opened.need(PROGRESS, participants.task.name)):
                 log.warning("The task is paused, and has not finished.")
     return Run(folder.path, summary, paused or None)
+
+
+def _write_down(file: ExperimentFile, format: int) -> dict[str, Any]:
+    """The experiment with every default filled in, as a manifest of this format has it."""
+    values: dict[str, Any] = msgspec.to_builtins(file)
+    if format == 1:
+        del values["task"]["local_prior"]
+        values["task"]["aggregation"] = values["task"]["aggregation"] or "fedavg"
+    return values
 
 
 def _choose_executors(
@@ -162,6 +171,7 @@ def _play(
     ledger: Ledger,
     participants: Participants,
     executors: list[Executor],
+    folder: RunFolder,
     on_round: Callable[[Round], None] | None,
 ) -> dict[int, float]:
     """Play rounds until the task ends. Answer with the wall time of each that it opened."""
@@ -176,7 +186,7 @@ def _play(
             _, outcome = start_round(ledger, participants.governors[0])
             if not outcome.accepted:
                 raise CallRefused(outcome)
-        view = _finish_round(ledger, watcher, participants, executors)
+        view = _finish_round(ledger, watcher, participants, executors, folder)
         if began is not None:
             seconds[view.round.block] = round(time.perf_counter() - began, 4)
         if on_round:
@@ -185,11 +195,16 @@ def _play(
 
 
 def _finish_round(
-    ledger: Ledger, watcher: RoundWatcher, participants: Participants, executors: list[Executor]
+    ledger: Ledger,
+    watcher: RoundWatcher,
+    participants: Participants,
+    executors: list[Executor],
+    folder: RunFolder,
 ) -> RoundView:
     sent: set[str] = set()
     miners = list(participants.miners)
     while (view := watcher.look()) and view.head.open:
+        participants.keep_priors(folder.miners, view.contests)
         calls = [
             call for call in collect_answers(executors, view, miners) if call_id(call) not in sent
         ]

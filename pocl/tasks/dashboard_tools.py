@@ -148,10 +148,12 @@ def _prepare_here() -> None:
 
 
 def _export_here() -> None:
-    from pocl.tasks.exporting import write_model
+    from pocl_learning import models
+    from pocl_learning.weights import packing
 
+    blueprint = models.read_blueprint(Path("blueprint").read_bytes())
     with Path("weights").open("rb") as weights:
-        write_model(Path("blueprint").read_bytes(), weights, Path("model.keras"))
+        models.export(blueprint, packing.read(weights), "model.keras")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from pocl.documents import Document, suggest
 from pocl_chaincode.encoding import (
     Count,
     Name,
+    Options,
     Positive,
     Record,
     billionths,
@@ -42,7 +43,9 @@ class TaskSection(Training, frozen=True, kw_only=True):
 
     model: str = "mlp"
     rounds: Annotated[int, Meta(ge=1, le=1_000_000)] = 5
-    aggregation: str | Method = "fedavg"
+    aggregation: str | Method | None = None
+    """By default, the protocol's."""
+    local_prior: bool = True
     judging: Judging | None = None
     test_records: Annotated[int, Meta(ge=1, le=10_000)] = 50
     stopping: StoppingSection | None = None
@@ -95,6 +98,7 @@ def prepare_task(
     from pocl_learning import models
     from pocl_learning.data.names import distinct
     from pocl_learning.data.sources import BUILT_IN, dump_records, load_source
+    from pocl_learning.prior import task_prior
     from pocl_learning.weights import packing
 
     section, data = file.task, file.data
@@ -113,6 +117,10 @@ def prepare_task(
         dataset = dataset.with_column_order(distinct(c.name for c in dataset.schema.columns))
     elif isinstance(model, Path):
         dataset = dataset.with_column_order(models.exported_columns(model))
+    schema = dataset.schema
+    if section.local_prior and schema.classes and not as_format_1:
+        prior = task_prior(dataset.train.y, len(schema.classes))
+        dataset = dataset._replace(schema=msgspec.structs.replace(schema, prior=prior))
     try:
         blueprint, weights = models.draft(model, dataset.schema, file.seed)
     except BadInput as error:
@@ -141,7 +149,7 @@ def prepare_task(
         judging=section.judging or ("records" if public and not own_files else "models"),
         test_records=section.test_records,
         training=msgspec.to_builtins(_part(section, Training)),
-        method=msgspec.to_builtins(method),
+        method=_write_method(method, as_format_1),
         data=dealing if by_name or train_set else None,
         test_set=sha256(test_set) if test_set else None,
         stopping=Stopping(stopping.by, figure(stopping.threshold), stopping.patience)
@@ -151,13 +159,20 @@ def prepare_task(
     return Prepared(task, artifacts + [a for a in (test_set, train_set) if a], dataset, dealing)
 
 
-def _read_method(section: TaskSection, document: Document) -> Method:
-    if isinstance(section.aggregation, Method):
+def _read_method(section: TaskSection, document: Document) -> Method | None:
+    if not isinstance(section.aggregation, str):
         return section.aggregation
     try:
         return msgspec.convert({"name": section.aggregation}, Method)
     except msgspec.ValidationError as error:
         document.refuse("task.aggregation", str(error).partition(" - at ")[0])
+
+
+def _write_method(method: Method | None, as_format_1: bool) -> Options:
+    """Format 1 left the name out for `fedavg`, which was the default."""
+    if method is None or as_format_1:
+        return msgspec.to_builtins(method or {})  # type: ignore[no-any-return]
+    return {"name": method.name, **method.options()}
 
 
 def _part(whole: S, kind: type[S]) -> S:

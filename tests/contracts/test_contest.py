@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from consortium import TASK, Consortium
-from pocl_chaincode.ballots import committee, slate, tally
+from pocl_chaincode.ballots import committee, slate
 from pocl_chaincode.calls import (
     CancelTask,
     ClosePhase,
@@ -17,6 +17,7 @@ from pocl_chaincode.encoding import BILLION, MONEY, digest
 from pocl_chaincode.records import Phase, Stopping, Verdict
 from pocl_chaincode.rewards import calculate_bounds
 from pocl_chaincode.tables import OUTCOME, PROGRESS
+from pocl_chaincode.tally import tally
 
 BY_RECORDS = replace(TASK, judging="records")
 

@@ -16,11 +16,12 @@ from pocl.experiments.participants import MemberStore
 from pocl_admin.context import AdminContext
 from pocl_admin.dashboard import create_blueprint
 from pocl_admin.governor import GovernorKey
-from pocl_chaincode.ballots import count_seats, slate, tally
+from pocl_chaincode.ballots import count_seats, slate
 from pocl_chaincode.calls import Propose, Transfer, Vote
 from pocl_chaincode.encoding import billionths, digest, whole_billionths
 from pocl_chaincode.records import Verdict
 from pocl_chaincode.tables import HEAD, ROUND
+from pocl_chaincode.tally import tally
 from pocl_ledger.artifacts import ArtifactFolder
 from pocl_ledger.embedded import EmbeddedLedger
 from pocl_ledger.identity import Identity

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from pocl_learning import backend
+from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
 from pocl_learning.framework import Exported
@@ -21,7 +22,7 @@ _MEMBER = "pocl.json"
 _BATCH_SIZE = 256
 
 
-def save(blueprint: KerasBlueprint, weights: Weights, path: Path) -> None:
+def save(blueprint: KerasBlueprint, weights: Weights, path: Path, offset: Array | None) -> None:
     """Write the whole file or nothing."""
     schema = blueprint.schema
     if path.suffix != ".keras":
@@ -31,7 +32,8 @@ def save(blueprint: KerasBlueprint, weights: Weights, path: Path) -> None:
     core = architecture.allocate(blueprint.architecture)
     core.set_weights([weights[key] for key in model.variables])
     records = keras.Input(schema.shape, dtype=schema.dtype, name="raw_records")
-    whole = keras.Model(records, model.answers(model.outputs(core, records)), name="pocl")
+    answers = model.answers(model.outputs(core, records), offset)
+    whole = keras.Model(records, answers, name="pocl")
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             partial = Path(folder, path.name).resolve()

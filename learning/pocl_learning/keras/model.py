@@ -74,20 +74,21 @@ class Model:
         (outputs,) = tree.flatten(core(inputs, **mode))
         return ops.reshape(ops.cast(outputs, "float32"), (-1, self._width))
 
-    def answers(self, outputs: Tensor) -> Tensor:
-        """Each class's probability, or the target in its own units."""
+    def answers(self, outputs: Tensor, offset: Tensor = None) -> Tensor:
+        """Each class's probability, after a site's offset, or the target in its own units."""
         ops, schema = self._ops, self._schema
         if schema.classes:
-            return ops.softmax(self._logits(outputs))
+            return ops.softmax(self._logits(outputs, offset))
         if self.blueprint.outputs == "scaled":
             outputs = ops.add(ops.multiply(outputs, schema.target_scale), schema.target_offset)
         return ops.squeeze(outputs, 1)
 
-    def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
+    def losses(self, outputs: Tensor, y: Tensor, offset: Tensor) -> Tensor:
         """Each record's cross-entropy, or its squared error in units of the target's scale."""
         ops, schema = self._ops, self._schema
         if schema.classes:
-            return ops.sparse_categorical_crossentropy(y, self._logits(outputs), from_logits=True)
+            logits = self._logits(outputs, offset if schema.prior else None)
+            return ops.sparse_categorical_crossentropy(y, logits, from_logits=True)
         return ops.square((self.answers(outputs) - y) / schema.target_scale)
 
     def _inputs(self, x: Tensor) -> Tensor:
@@ -112,8 +113,10 @@ class Model:
             x = ops.where(np.array(categorical), chosen, x)
         return ops.reshape(ops.cast(x, dtype), (-1, *self._shape))
 
-    def _logits(self, outputs: Tensor) -> Tensor:
+    def _logits(self, outputs: Tensor, offset: Tensor = None) -> Tensor:
         ops = self._ops
+        if offset is not None:
+            return ops.add(self._logits(outputs), offset)
         one_unit = self._width < len(self._schema.classes)
         if self.blueprint.outputs == "logits":
             return ops.multiply(outputs, _floats([0, 1])) if one_unit else outputs

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from pocl_learning.data.records import Records
+from pocl_learning.data.records import Array, Records
 from pocl_learning.errors import BadInput
-from pocl_learning.keras.backends.interface import Epoch, Step, Tensor, Tree
-from pocl_learning.keras.step import State, first_state
-from pocl_learning.keras.trainer import BestEpoch, KerasTrainer
+from pocl_learning.keras.backends.interface import Epoch, Step, Tree
+from pocl_learning.keras.step import Constants, State, first_state
+from pocl_learning.keras.trainer import BestEpoch, KerasTrainer, Validation
 from pocl_learning.trainer import Trained
 from pocl_learning.weights.tensors import Weights, blank
 
@@ -20,25 +20,30 @@ class StackedTrainer(KerasTrainer):
     _places_agree = False
 
     def train(
-        self, starts: Sequence[Weights], train: Records, validation: Records, seed: int
+        self,
+        starts: Sequence[Weights],
+        train: Records,
+        validation: Records,
+        seed: int,
+        offset: Array | None = None,
     ) -> list[Trained]:
         data, width = self._place_records(train), self._training.stack
         if starts and len(train) and not self._places_agree:
             self._compare_places(starts[0], data)
-        results = []
+        results, held_out = [], Validation(validation, offset)
         for at in range(0, len(starts), width):
-            results += self._train_stack(starts[at : at + width], data, validation, seed)
+            results += self._train_stack(starts[at : at + width], data, held_out, seed)
         return results
 
     def _train_stack(
-        self, starts: Sequence[Weights], data: Tree, validation: Records, seed: int
+        self, starts: Sequence[Weights], data: Tree, validation: Validation, seed: int
     ) -> list[Trained]:
         random = np.random.default_rng(seed % 2**64)
-        state, anchors = self._first_stack(starts, random)
-        patience = self._training.patience if len(validation) else None
+        state, constants = self._first_stack(starts, validation.offset, random)
+        patience = self._training.patience if len(validation.records) else None
         bests = [BestEpoch() for _ in starts]
         for batches in self._epochs(data, random):
-            state = self._compiled_epoch()(state, anchors, data, *batches)
+            state = self._compiled_epoch()(state, constants, data, *batches)
             if patience:
                 for at, best in enumerate(bests):
                     if best.epochs_since < patience:
@@ -56,21 +61,22 @@ class StackedTrainer(KerasTrainer):
         ]
 
     def _first_stack(
-        self, starts: Sequence[Weights], random: np.random.Generator
-    ) -> tuple[State, list[Tensor]]:
+        self, starts: Sequence[Weights], offset: Array | None, random: np.random.Generator
+    ) -> tuple[State, Constants]:
         """Spare places hold copies of the first start."""
         seeds, width = self._draw_seeds(random), self._training.stack
         rows = [[*self._arrays(start), *seeds] for start in starts]
         rows += rows[:1] * (width - len(rows))
         values = self._place(np.stack(column) for column in zip(*rows, strict=True))
-        state, anchors = first_state(self._model, self._training, values, self._zeros)
-        return state._replace(steps=self._zeros((width,))), anchors
+        offsets = self._compiler.place(np.stack([self._fill(offset)] * width), "float32")
+        state, constants = first_state(self._model, self._training, values, offsets, self._zeros)
+        return state._replace(steps=self._zeros((width,))), constants
 
     def _compare_places(self, start: Weights, data: Tree) -> None:
         """Make sure that this device's kernels round alike in every place of the stack."""
         random = np.random.default_rng(0)
         order, shares = next(self._epochs(data, random))
-        stack = self._first_stack([start], random)
+        stack = self._first_stack([start], None, random)
         state = self._compiled_epoch()(*stack, data, order[:4], shares[:4])
         for value in jax.device_get(state.values):
             if not all(np.array_equal(value[0], other, equal_nan=True) for other in value):

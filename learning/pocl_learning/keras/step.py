@@ -19,24 +19,36 @@ class State(NamedTuple):
     steps: Tensor
 
 
+class Constants(NamedTuple):
+    anchors: list[Tensor]
+    """The trained tensors at the start, for FedProx."""
+    offset: Tensor
+    """The site's, for each class."""
+
+
 def first_state(
-    model: Model, training: Training, values: list[Tensor], zeros: Callable[[Any], Tensor]
-) -> tuple[State, list[Tensor]]:
-    """The state of a fresh optimiser, and the anchors that `take_step` needs."""
+    model: Model,
+    training: Training,
+    values: list[Tensor],
+    offset: Tensor,
+    zeros: Callable[[Any], Tensor],
+) -> tuple[State, Constants]:
+    """The state of a fresh optimiser, and what else `take_step` needs."""
     trained = [values[at] for at in model.trained]
     count = OPTIMIZERS[training.optimizer].moments
     moments = [[zeros(value.shape)] * count for value in trained]
-    return State(values, moments, zeros(())), trained if training.proximal else []
+    constants = Constants(trained if training.proximal else [], offset)
+    return State(values, moments, zeros(())), constants
 
 
 def take_step(
     model: Model,
     training: Training,
     state: State,
-    anchors: list[Tensor],
+    constants: Constants,
     batch: tuple[Tensor, Tensor, Tensor],
 ) -> State:
-    """Descend on one batch. `anchors` are the trained tensors at the start, for FedProx."""
+    """Descend on one batch."""
     ops = backend.keras().ops
     x, y, shares = batch
 
@@ -44,7 +56,7 @@ def take_step(
         chosen = dict(zip(model.trained, trained, strict=True))
         values = [chosen.get(at, value) for at, value in enumerate(state.values)]
         outputs, values, penalties = model.call(values, x, training=True)
-        total = ops.sum(model.losses(outputs, y) * shares)
+        total = ops.sum(model.losses(outputs, y, constants.offset) * shares)
         for penalty in penalties:
             total += ops.sum(ops.cast(penalty, "float32"))
         return total, values
@@ -59,7 +71,7 @@ def take_step(
     for index, (at, gradient) in enumerate(zip(model.trained, gradients, strict=True)):
         value = state.values[at]
         if training.proximal:
-            gradient = gradient + (value - anchors[index]) * training.proximal
+            gradient = gradient + (value - constants.anchors[index]) * training.proximal
         change, *remembered = rule(gradient, *state.moments[index])
         constraint = variables[at].constraint
         values[at] = constraint(value - change) if constraint else value - change

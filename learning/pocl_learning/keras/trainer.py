@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,13 @@ from pocl_learning.weights.tensors import Weights, blank, forms_of, role_of
 
 _CACHED_VALUES = 1 << 23
 """Records are predicted in pieces whose activations add up to about this."""
+
+
+class Validation(NamedTuple):
+    """What a site's validation loss follows from."""
+
+    records: Records
+    offset: Array | None
 
 
 @dataclass
@@ -51,22 +59,30 @@ class KerasTrainer(Trainer):
         self._forward: Forward | None = None
 
     def train(
-        self, starts: Sequence[Weights], train: Records, validation: Records, seed: int
+        self,
+        starts: Sequence[Weights],
+        train: Records,
+        validation: Records,
+        seed: int,
+        offset: Array | None = None,
     ) -> list[Trained]:
         data = self._place_records(train)
-        return [self._train_one(start, data, validation, seed) for start in starts]
+        return [
+            self._train_one(start, data, Validation(validation, offset), seed) for start in starts
+        ]
 
     def predict(self, weights: Weights, x: Array) -> Array:
         return self._predict(self._place(self._arrays(weights)), x)
 
-    def _train_one(self, start: Weights, data: Tree, validation: Records, seed: int) -> Trained:
+    def _train_one(self, start: Weights, data: Tree, validation: Validation, seed: int) -> Trained:
         random = np.random.default_rng(seed % 2**64)
         values = self._place(chain(self._arrays(start), self._draw_seeds(random)))
-        state, anchors = first_state(self._model, self._training, values, self._zeros)
-        patience = self._training.patience if len(validation) else None
+        offset = self._compiler.place(self._fill(validation.offset), "float32")
+        state, constants = first_state(self._model, self._training, values, offset, self._zeros)
+        patience = self._training.patience if len(validation.records) else None
         best = BestEpoch()
         for batches in self._epochs(data, random):
-            state = self._compiled_epoch()(state, anchors, data, *batches)
+            state = self._compiled_epoch()(state, constants, data, *batches)
             if patience:
                 best.review(state.values, self._loss(state.values, validation))
                 if best.epochs_since >= patience:
@@ -90,7 +106,7 @@ class KerasTrainer(Trainer):
             yield np.resize(random.permutation(count).astype(np.int32), shape), shares
 
     def _result(
-        self, start: Weights, last: list[Tensor], best: BestEpoch, validation: Records
+        self, start: Weights, last: list[Tensor], best: BestEpoch, validation: Validation
     ) -> Trained:
         """The best epoch if one was kept, else the last one, and the start if that blew up."""
         weights = {
@@ -98,15 +114,19 @@ class KerasTrainer(Trainer):
             for key, value in zip(self._model.variables, best.values or last, strict=False)
         }
         if not _usable(weights, start):
-            loss = self.score(start, validation) if len(validation) else None
-            return Trained(dict(start), loss, diverged=True)
-        if not len(validation):
+            loss = self._loss(self._place(self._arrays(start)), validation)
+            return Trained(dict(start), loss if len(validation.records) else None, diverged=True)
+        if not len(validation.records):
             return Trained(weights, None)
         return Trained(weights, best.loss if best.values else self._loss(last, validation))
 
-    def _loss(self, values: list[Tensor], records: Records) -> float:
-        weights = values[: len(self._model.variables)]
-        return scores.loss(self.schema, self._predict(weights, records.x), records.y)
+    def _loss(self, values: list[Tensor], validation: Validation) -> float:
+        weights, (records, offset) = values[: len(self._model.variables)], validation
+        return scores.loss(self.schema, self._predict(weights, records.x), records.y, offset)
+
+    def _fill(self, offset: Array | None) -> Array:
+        """The graph always takes an offset."""
+        return blank((len(self.schema.classes) or 1,)) if offset is None else offset
 
     def _predict(self, weights: list[Tensor], x: Array) -> Array:
         x = self._checked(x)
@@ -149,7 +169,8 @@ class KerasTrainer(Trainer):
                 values = [blank(variable.shape, variable.dtype) for variable in model.stateful]
                 x = blank((size, *self.schema.shape), self.schema.dtype)
                 batch = x, blank((size,), self._label_dtype), blank((size,))
-                example = *first_state(model, self._training, values, blank), batch
+                first = first_state(model, self._training, values, self._fill(None), blank)
+                example = *first, batch
                 self._epoch = self._trace_epoch(partial(take_step, model, self._training), example)
             return self._epoch
 

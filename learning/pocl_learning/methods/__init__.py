@@ -20,6 +20,7 @@ from pocl_learning.methods import (
     fedyogi,
     median,
     multi_krum,
+    nesterov,
     trimmed_mean,
 )
 from pocl_learning.methods.fedavg import Combined
@@ -28,6 +29,7 @@ from pocl_learning.weights.tensors import Weights
 _ADAPTIVE: dict[str, Any] = {"learning_rate": 0.01, "momentum": 0.9, "decay": 0.99, "tau": 0.001}
 
 METHODS: dict[str, partial[Combined]] = {
+    "nesterov": partial(nesterov.combine, momentum=0.5),
     "fedavg": partial(fedavg.combine),
     "fedavgm": partial(fedavgm.combine, learning_rate=1.0, momentum=0.5),
     "fedadam": partial(fedadam.combine, **_ADAPTIVE),

@@ -6,7 +6,7 @@ import numpy as np
 
 from pocl_learning.data.records import Array
 from pocl_learning.methods.fedavg import Combined, assemble, exact_mean
-from pocl_learning.weights.tensors import Weights, role_of
+from pocl_learning.weights.tensors import Weights, blank, derive, forms_of, role_of
 
 
 def optimise(
@@ -15,28 +15,30 @@ def optimise(
     winners: Iterable[Weights],
     moments: dict[str, float],
     rule: Callable[..., tuple[Array, ...]],
+    dtype: str = "float64",
 ) -> Combined:
     """Move each trained tensor by `rule(change, *moments) -> (step, *moments)`.
 
-    `moments` gives the names and first values of what the rule remembers. Statistics and integers
-    take the plain mean, because an optimiser overshoots and could make a variance negative.
+    `moments` gives the names and first values of what the rule remembers, as `dtype`. Statistics
+    and integers take the plain mean: an optimiser overshoots, and could make a variance negative.
     """
-    mean_of = exact_mean(before, winners)
-    after: dict[str, Array] = {}
+    mean_of, forms = exact_mean(before, winners), forms_of(before)
+    moved = {key for key in forms if role_of(key) == "trained" and forms[key].dtype.kind == "f"}
+
+    # Large weights are streamed, so the model and each moment work a tensor's step out anew.
+    def advance(key: str) -> tuple[Array, ...]:
+        known = moments.values() if state is None else [state[f"{key}/{n}"] for n in moments]
+        return rule(mean_of(key) - before[key], *known)
 
     def exact(key: str) -> Array:
-        mean, old = mean_of(key), before[key]
-        if role_of(key) != "trained" or old.dtype.kind != "f":
-            return mean
-        names = [f"{key}/{name}" for name in moments]
-        known = moments.values() if state is None else [state[name] for name in names]
-        step, *remembered = rule(mean - old, *known)
-        after.update(zip(names, map(np.asarray, remembered), strict=True))
-        return np.asarray(old + step)
+        return np.asarray(advance(key)[0] + before[key]) if key in moved else mean_of(key)
 
-    # Not streamed, since making the model is what fills in the state.
-    model = dict(assemble(before, exact))
-    return model, dict(sorted(after.items()))
+    def remember(name: str) -> Array:
+        key, _, moment = name.rpartition("/")
+        return np.asarray(advance(key)[1 + list(moments).index(moment)], dtype)
+
+    kept = {f"{key}/{name}": blank(forms[key].shape, dtype) for key in moved for name in moments}
+    return assemble(before, exact), derive(dict(sorted(kept.items())), remember)
 
 
 def adapt(

@@ -58,6 +58,28 @@ def clip(after: Weights, before: Weights, norms: Sequence[int], bounds: Sequence
     )
 
 
+def without_last_step(after: Weights, before: Weights, previous: Weights) -> Weights:
+    """Take out of each trained tensor's update the part that only goes on as the last step did."""
+
+    def make(key: str) -> Array:
+        new, old = after[key], before[key]
+        if role_of(key) != "trained" or new.dtype.kind != "f":
+            return new
+        older, along, length = previous[key], 0.0, 0.0
+        for one, two, three in slices(older, old, new):
+            step = np.subtract(two, one, dtype=np.float64)
+            along += float((step * (three - two)).sum())
+            length += float(np.square(step, out=step).sum())
+        if along <= 0:
+            return new
+        result = np.empty(new.shape, new.dtype)
+        for out, one, two, three in slices(result, older, old, new):
+            out[:] = three - (two - one) * (along / length)
+        return result
+
+    return derive(before, make)
+
+
 def contribution(after: Weights, before: Weights) -> float:
     """The PoCL paper's Eq. 1: the mean over tensors of the mean absolute change."""
     changes = (_total(np.abs, after[key], old) / max(old.size, 1) for key, old in before.items())

@@ -20,6 +20,7 @@ from pocl_service.configs import (
 
 CONFIG = "config.yaml"
 PASSWORD = "password"
+SERVICE_FOLDER = Path("data")
 
 
 def configure_services(plan: Plan, layout: Layout) -> None:
@@ -59,7 +60,7 @@ def _config(node: Node, plan: Plan, layout: Layout) -> AdminConfig | WorkerConfi
     }
     if node.kind == "aggregator":
         return AggregatorConfig(admins=admins, **shared)
-    shared["folder"] = Path("data")
+    shared["folder"] = SERVICE_FOLDER
     if node.kind == "miner":
         entry = next(each for each in plan.description.miner_entries if each.name == node.name)
         data = {key: getattr(entry, key) for key in MinerData.__struct_fields__}

@@ -15,12 +15,22 @@ from pocl_service.wording import explain_pause
 
 @click.command("export")
 @click.argument("where", metavar="[DIR|URL]", required=False)
-@click.option("--miner", help="Whose model. Needed when there are several tracks.")
+@click.option("--miner", help="Whose model and prior. Needed when there are several tracks.")
+@click.option(
+    "--folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The `folder` of the miner's config, where it keeps its prior.",
+)
 @click.option("--task", help="[default: that of the latest round]")
 @click.option("-o", "--output", type=Path, default="model.keras", show_default=True)
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def command(
-    where: str | None, miner: str | None, task: str | None, output: Path, force: bool
+    where: str | None,
+    miner: str | None,
+    folder: Path | None,
+    task: str | None,
+    output: Path,
+    force: bool,
 ) -> None:
     """Write a miner's model as a .keras file that takes the same raw inputs as the data."""
     if output.exists() and not force:
@@ -35,7 +45,9 @@ def command(
             cause = f"the task is paused, since {paused}" if paused else "no round has trained it"
             raise BadInput(f"task {round.task} has no trained model to export: {cause}")
         output.parent.mkdir(parents=True, exist_ok=True)
-        export_model(source.ledger, source.artifacts, track.model, output, round.task)
+        kind = export_model(source, round, track, output, miner, folder)
     click.echo(f"Wrote {output}: model {track.model[:12]}, after {track.step} steps")
+    if kind:
+        click.echo(kind)
     if paused:
         click.echo(f"Task {round.task} is paused, and has not finished: {paused}", err=True)

@@ -13,9 +13,9 @@ from pocl_admin.report.names import in_order
 from pocl_admin.report.parts import Facts, Part, Row, Stats, Table
 from pocl_admin.report.timelines import track_cell
 from pocl_admin.report.views import learning, miners
-from pocl_chaincode.ballots import tally
 from pocl_chaincode.records import Contest, Phase, Round
 from pocl_chaincode.tables import CONTEST, HEAD, ROUND, contest_row
+from pocl_chaincode.tally import tally
 from pocl_chaincode.words import explain
 from pocl_ledger.accounts import read_transfers
 from pocl_ledger.errors import NotFound

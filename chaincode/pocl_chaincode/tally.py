@@ -1,0 +1,110 @@
+"""How ballots become points, points become credit, and credit becomes seats."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from pocl_chaincode.ballots import is_standing, tie_order
+from pocl_chaincode.records import Contest, Verdict
+
+WHOLE = 2520 * 2520
+"""A ballot's first place, in points, and a seat, in credit.
+
+It is divisible by every ballot length and every number of votes, so equal scores stay equal.
+"""
+MOST_DEBT = 2 * WHOLE
+"""Fines stop here, so that a miner that mends its ways is soon back."""
+
+
+class Standing(NamedTuple):
+    """What the ballots make of one candidate."""
+
+    name: str
+    points: int
+    ballots: int
+    """How many ballots it is on."""
+    below: int
+    """On how many of them it is below the line."""
+    credit: int = 0
+    """With this step's share, and before a seat is paid for."""
+
+    @property
+    def is_out(self) -> bool:
+        """No judge can put a candidate out alone, nor can a bloc of less than three quarters."""
+        return self.below >= 2 and 4 * self.below >= 3 * self.ballots
+
+
+def tally(contest: Contest, void: Collection[str] = ()) -> list[str]:
+    """The candidates that may take a seat, best first."""
+    return [each.name for each in calculate_standings(contest, void) if not each.is_out]
+
+
+def calculate_standings(contest: Contest, void: Collection[str] = ()) -> list[Standing]:
+    """Every standing candidate, best first: by credit, then by points, then by the tie order."""
+    standings = _count_points(contest, void)
+    if contest.terms.credit:
+        assert contest.base
+        held = contest.base.credit
+        shares = share_out(contest.seats, {s.name: s.points for s in standings if not s.is_out})
+        standings = [
+            s._replace(credit=held.get(s.name, 0) + shares.get(s.name, 0)) for s in standings
+        ]
+    return sorted(standings, key=lambda s: (s.is_out, -s.credit, -s.points))
+
+
+def share_out(seats: int, points: Mapping[str, int]) -> dict[str, int]:
+    """The seats as credit, in proportion to points. Nobody gets more than the one it can take."""
+    left, total = seats * WHOLE, sum(points.values())
+    shares = {}
+    for place, name in enumerate(sorted(points, key=lambda name: -points[name])):
+        due = left * points[name] // total if total else left // (len(points) - place)
+        shares[name] = min(due, WHOLE)
+        if due >= WHOLE or not total:
+            left, total = left - shares[name], total - points[name]
+    return shares
+
+
+def calculate_credit(contest: Contest, verdict: Verdict) -> dict[str, int]:
+    """The credit that a lineage takes to its next step.
+
+    Winners spend a seat. A candidate that is out or disqualified gets no share, and is fined an
+    average one. The others are centred on 0, so that a newcomer starts level with them.
+    """
+    assert contest.base
+    credit = dict(contest.base.credit)
+    if not contest.terms.credit:
+        return credit
+    standings = calculate_standings(contest, verdict.void_ballots)
+    fine = min(WHOLE, contest.seats * WHOLE // len(standings))
+    earned = {}
+    for each in standings:
+        if each.is_out or each.name in verdict.disqualified:
+            credit[each.name] = max(credit.get(each.name, 0) - fine, -MOST_DEBT)
+        else:
+            earned[each.name] = each.credit - WHOLE * (each.name in verdict.winners)
+    mean = sum(earned.values()) // len(earned)
+    return credit | {name: amount - mean for name, amount in earned.items()}
+
+
+def _count_points(contest: Contest, void: Collection[str]) -> list[Standing]:
+    """Borda's points, as a mean over a candidate's ballots, so withholding a ballot is no gain.
+
+    With credit, every place above the middle counts as the middle, so that a judge can do little
+    for its friends by putting them first.
+    """
+    most = WHOLE // 2 if contest.terms.credit else WHOLE
+    points: Counter[str] = Counter()
+    ballots: Counter[str] = Counter()
+    below: Counter[str] = Counter()
+    for judge, ballot in contest.ballots.items():
+        if judge not in void and len(ballot) > 1:
+            for place, name in enumerate(reversed(ballot)):
+                points[name] += min(most, place * (WHOLE // (len(ballot) - 1)))
+                ballots[name] += 1
+                below[name] += place < contest.lines.get(judge, 0)
+    left = (name for name in tie_order(contest) if name not in contest.removed)
+    return [
+        Standing(n, points[n] // ballots[n] if ballots[n] else most // 2, ballots[n], below[n])
+        for n in left
+        if is_standing(contest, n)
+    ]
