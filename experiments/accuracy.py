@@ -1,9 +1,9 @@
 """The contest's model beside FedAvg's and tuned FedAvgM's.
 
     python experiments/accuracy.py rounds --mnist mnist.npz
-    python experiments/accuracy.py harder --mnist mnist.npz --cifar10 FILE --turbofan train_FD001.txt
+    python experiments/accuracy.py harder --mnist mnist.npz --cifar10 FILE --turbofan FILE
     python experiments/accuracy.py hospitals --heart FOLDER --seeds 10
-    python experiments/accuracy.py methods --mnist mnist.npz --turbofan train_FD001.txt
+    python experiments/accuracy.py methods --mnist mnist.npz --turbofan FILE
 
 Each prints one table of docs/learning.md. A row whose data is not given is left out.
 """

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from pocl_chaincode.ballots import is_standing, tie_order
-from pocl_chaincode.records import Contest, Verdict
+from pocl_chaincode.records import Contest, Names, Phase, Verdict
 
 WHOLE = 2520 * 2520
 """A ballot's first place, in points, and a seat, in credit.
@@ -37,6 +37,20 @@ class Standing(NamedTuple):
 def tally(contest: Contest, void: Collection[str] = ()) -> list[str]:
     """The candidates that may take a seat, best first."""
     return [each.name for each in calculate_standings(contest, void) if not each.is_out]
+
+
+def read_standings(contest: Contest) -> list[Standing]:
+    """Those that decided a contest, or will. There are none until the vote is over."""
+    if Phase.AGGREGATE not in contest.began:
+        return []
+    return calculate_standings(contest, contest.verdict.void_ballots if contest.verdict else ())
+
+
+def split_ballot(contest: Contest, judge: str) -> tuple[Names, Names]:
+    """A judge's candidates above its line and below it, best first."""
+    ballot = contest.ballots.get(judge, ())
+    line = len(ballot) - contest.lines.get(judge, 0)
+    return ballot[:line], ballot[line:]
 
 
 def calculate_standings(contest: Contest, void: Collection[str] = ()) -> list[Standing]:

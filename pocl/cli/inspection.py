@@ -11,8 +11,9 @@ from pocl.cli.output import print_table, printable, show_figure
 from pocl.experiments.summary import show_metrics
 from pocl_chaincode.encoding import Figure
 from pocl_chaincode.records import Contest, Outcome, Round
-from pocl_chaincode.tally import tally
+from pocl_chaincode.tally import WHOLE, Standing, read_standings, split_ballot
 from pocl_chaincode.words import explain, show_money
+from pocl_service.wording import HOW_SEATS_ARE_WON
 
 
 def show_time(milliseconds: int) -> str:
@@ -26,6 +27,16 @@ def show_figures(metrics: Mapping[str, Figure]) -> list[str]:
 def describe_outcome(outcome: Outcome) -> dict[str, Any]:
     """For JSON: the code and its values for programs, and the note for people."""
     return msgspec.structs.asdict(outcome) | {"note": outcome.note}
+
+
+def describe_contest(contest: Contest) -> dict[str, Any]:
+    """For JSON: the record, and the standings that follow from it, with 1 for a seat's credit."""
+    standings = [
+        each._asdict()
+        | {"points": each.points / WHOLE, "credit": each.credit / WHOLE, "out": each.is_out}
+        for each in read_standings(contest)
+    ]
+    return msgspec.structs.asdict(contest) | {"standings": standings}
 
 
 def print_round(round: Round) -> None:
@@ -74,29 +85,47 @@ def print_contest(contest: Contest) -> None:
         title += f"; left out: {', '.join(contest.left_out)}"
     click.echo(title)
     void = contest.verdict.void_ballots if contest.verdict else {}
-    ranking = tally(contest, void) if contest.ballots else []
-    places = {name: place for place, name in enumerate(ranking, 1)}
+    standings = {each.name: each for each in read_standings(contest)}
+    places = {name: place for place, name in enumerate(standings, 1)}
     print_table(
-        ["place", "miner", "status", "ballot", "withheld"],
+        ["place", "miner", "status", "points", "credit", "below the line", "ballot", "withheld"],
         (
             [
                 places.get(name),
                 name,
-                _status(contest, name),
-                f"void: {void[name]}" if name in void else contest.ballots.get(name),
+                _status(contest, name, standings.get(name)),
+                *_show_standing(contest, standings.get(name)),
+                f"void: {void[name]}" if name in void else _show_ballot(contest, name),
                 contest.roster.get(name),
             ]
             for name in dict.fromkeys(
-                [*ranking, *contest.roster, *contest.waiting, *contest.absent]
+                [*standings, *contest.roster, *contest.waiting, *contest.absent]
             )
         ),
     )
+    if standings and contest.terms.credit:
+        click.echo(f"{HOW_SEATS_ARE_WON} A bar marks a ballot's line.")
 
 
-def _status(contest: Contest, name: str) -> str:
+def _show_standing(contest: Contest, standing: Standing | None) -> list[str]:
+    if standing is None:
+        return ["", "", ""]
+    points = f"{standing.points / WHOLE:.3f}"
+    if not contest.terms.credit:
+        return [points, "", ""]
+    return [points, f"{standing.credit / WHOLE:.3f}", f"{standing.below} of {standing.ballots}"]
+
+
+def _show_ballot(contest: Contest, judge: str) -> str:
+    return " | ".join(", ".join(part) for part in split_ballot(contest, judge) if part)
+
+
+def _status(contest: Contest, name: str, standing: Standing | None) -> str:
     verdict = contest.verdict
     if verdict and name in verdict.disqualified:
         return f"disqualified: {verdict.disqualified[name]}"
     if verdict and name in verdict.winners:
         return "won"
+    if standing and standing.is_out:
+        return "out"
     return "awaited" if name in contest.waiting else explain(contest.absent.get(name, ""))

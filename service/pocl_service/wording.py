@@ -3,13 +3,26 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pocl_chaincode.records import Contest, Phase, Progress
+from pocl_chaincode.records import Contest, Phase, Progress, Task
+from pocl_chaincode.terms import TERMS
 from pocl_chaincode.words import explain
 from pocl_ledger.ledger import Ledger
 from pocl_ledger.views import read_round
 
 _MOST_REASONS = 3
 _MOST_NAMES = 5
+
+HOW_SEATS_ARE_WON = (
+    "Points are a candidate's mean place, from 0 for the last to 0.5 for the middle or above. They"
+    " add to its credit. Those with most credit win, and spend 1. A candidate that is below the"
+    " line on three quarters of its ballots is out."
+)
+
+
+def name_method(task: Task, progress: Progress) -> str:
+    """How a task's winners are combined. If it names no method, its first round settles that."""
+    default = TERMS[progress.eras[-1].protocol].method if progress.eras else "default"
+    return str(task.method.get("name", default))
 
 
 def explain_void(contest: Contest) -> str:

@@ -17,6 +17,7 @@ from pocl_chaincode.encoding import BILLION
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Contest, Phase, Progress, Round, Task
 from pocl_chaincode.tables import HEAD, PROGRESS, TASK
+from pocl_chaincode.tally import Standing, read_standings
 from pocl_chaincode.words import explain
 from pocl_ledger.errors import NotFound
 from pocl_ledger.ledger import Ledger
@@ -43,6 +44,8 @@ class RoundSummary(Struct, frozen=True):
     incidents: tuple[Incident, ...]
     catch_ups: dict[str, int]
     """How many catch-up contests led up to a track."""
+    standings: dict[str, tuple[Standing, bool]]
+    """Each miner's on its primary track, where that is played for credit, and whether it won."""
 
 
 class TaskHistory:
@@ -118,13 +121,18 @@ class HistoryReader:
 
     def _summarise(self, view: RoundView) -> RoundSummary:
         contests = {contest.id: contest for contest in view.contests}
-        losses, catch_ups = {}, {}
+        losses, catch_ups, standings = {}, {}, {}
         for track in view.round.tracks:
             tip = contests.get(track.contest)
             for name in track.primaries:
                 proposal = tip.proposals.get(name) if tip else None
                 if proposal and proposal.validation_loss is not None:
                     losses[self._intern(name)] = proposal.validation_loss / BILLION
+            if tip and tip.verdict and tip.terms.credit:
+                primaries, winners = set(track.primaries), set(tip.verdict.winners)
+                for each in read_standings(tip):
+                    if (name := self._intern(each.name)) in primaries:
+                        standings[name] = each._replace(name=name), name in winners
             if steps := sum(contest.catch_up for contest in _lead_up(contests, track.contest)):
                 catch_ups[track.id] = steps
         tracks = tuple(
@@ -136,7 +144,8 @@ class HistoryReader:
         miners = self._intern(view.round.miners)
         round = replace(view.round, tracks=tracks, miners=miners, chunks=())
         incidents = tuple(found for contest in view.contests for found in find_incidents(contest))
-        return RoundSummary(round, losses, calculate_seconds(view.contests), incidents, catch_ups)
+        seconds = calculate_seconds(view.contests)
+        return RoundSummary(round, losses, seconds, incidents, catch_ups, standings)
 
     def _intern(self, value: T) -> T:
         """The same names recur in every round, and one copy of them is enough."""

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from pocl.cli.exporting import export_model
 from pocl.cli.output import printable
 from pocl.ledger_source import open_source
-from pocl.tasks.exporting import export_model
 from pocl_chaincode.tables import PROGRESS
 from pocl_learning.errors import BadInput
 from pocl_ledger.lineages import find_primary, read_latest_round

@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from pocl.cli.inspection import (
+    describe_contest,
     describe_outcome,
     print_contest,
     print_round,
@@ -127,7 +128,8 @@ def show_round(number: int | None, task: str | None, where: str | None, as_json:
         view = read_round(source.ledger, block)
     assert view is not None
     if as_json:
-        print_json({**msgspec.structs.asdict(view.round), "contests": view.contests})
+        contests = [describe_contest(contest) for contest in view.contests]
+        print_json({**msgspec.structs.asdict(view.round), "contests": contests})
         return
     print_round(view.round)
     for contest in view.contests:

@@ -11,7 +11,7 @@ from pocl_chaincode.calls import CancelTask, ResumeTask
 from pocl_chaincode.records import Role
 from pocl_chaincode.tables import HEAD, PROGRESS, TASK
 from pocl_ledger.home import Home
-from pocl_service.wording import explain_pause
+from pocl_service.wording import explain_pause, name_method
 
 _as_option = click.option(
     "--as", "sender", help="[default: a requester or governor whose key is here]"
@@ -61,7 +61,7 @@ def list_tasks(as_json: bool) -> None:
             "status": progress[name].status,
             "round": min(progress[name].round, tasks[name].rounds),
             "rounds": tasks[name].rounds,
-            "method": tasks[name].method.get("name", "fedavg"),
+            "method": name_method(tasks[name], progress[name]),
             "judging": tasks[name].judging,
             "requester": progress[name].requester,
             "cause": causes[name] or None,

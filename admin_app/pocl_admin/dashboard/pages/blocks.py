@@ -12,14 +12,15 @@ from pocl_admin.report.history import find_incidents
 from pocl_admin.report.names import in_order
 from pocl_admin.report.parts import Facts, Part, Row, Stats, Table
 from pocl_admin.report.timelines import track_cell
-from pocl_admin.report.views import learning, miners
-from pocl_chaincode.records import Contest, Phase, Round
+from pocl_admin.report.views import learning, miners, standings
+from pocl_chaincode.records import Contest, Round
 from pocl_chaincode.tables import CONTEST, HEAD, ROUND, contest_row
-from pocl_chaincode.tally import tally
+from pocl_chaincode.tally import read_standings, split_ballot
 from pocl_chaincode.words import explain
 from pocl_ledger.accounts import read_transfers
 from pocl_ledger.errors import NotFound
 from pocl_ledger.views import read_round
+from pocl_service.wording import HOW_SEATS_ARE_WON
 
 
 def blocks(context: DashboardContext) -> Page:
@@ -151,11 +152,11 @@ def contest(context: DashboardContext, number: int, id: str) -> Page:
     ballots = Table.of(
         "ballots",
         "Ballots",
-        ["judge", "ranking, best first"],
+        ["judge", "ranking, best first", *["below its line"] * found.terms.credit],
         in_order(found.ballots),
         lambda judge: [
             cells.several([cells.member(judge), *[cells.badge("void", "bad")] * (judge in void)]),
-            cells.members(found.ballots[judge]),
+            *map(cells.members, split_ballot(found, judge)[: 1 + found.terms.credit]),
         ],
         empty="No ballot has been cast.",
     )
@@ -166,13 +167,15 @@ def contest(context: DashboardContext, number: int, id: str) -> Page:
 
 def _standings(contest: Contest) -> Table:
     verdict = contest.verdict
-    is_tallied = Phase.AGGREGATE in contest.began
-    ranking = tally(contest, verdict.void_ballots if verdict else ()) if is_tallied else []
+    ranking = {each.name: each for each in read_standings(contest)}
+    figures = standings.COLUMNS if contest.terms.credit else standings.COLUMNS[:1]
     places = {name: place for place, name in enumerate(ranking, 1)}
     won = dict(zip(verdict.winners, verdict.contributions, strict=True)) if verdict else {}
     notes: dict[str, list[Value]] = {name: [] for name in contest.roster}
     for name in won:
-        notes[name].append(cells.badge("winner", "good"))
+        notes[name].append(standings.WINNER)
+    for name in (name for name, each in ranking.items() if each.is_out):
+        notes[name].append(standings.OUT)
     for name in contest.waiting:
         notes.get(name, []).append(cells.badge("awaited", "busy"))
     for incident in find_incidents(contest):
@@ -180,15 +183,18 @@ def _standings(contest: Contest) -> Table:
 
     def row(name: str) -> Row:
         proposal = contest.proposals.get(name)
+        earned = standings.describe(ranking[name]) if name in ranking else [None] * len(figures)
         return [
             str(places.get(name, "")),
             cells.member(name),
+            *earned[: len(figures)],
             cells.metric("loss", proposal.validation_loss if proposal else None),
             cells.metric("contribution", won.get(name)),
             ", ".join(contest.roster[name]),
             cells.several(notes[name]),
         ]
 
-    columns = ["place", "miner", "validation loss", "contribution", "withheld", "outcome"]
+    columns = ["place", "miner", *figures, "validation loss", "contribution", "withheld", "outcome"]
     names = [*ranking, *in_order(contest.roster.keys() - places)]
-    return Table.of("miners", "Miners", columns, names, row)
+    note = HOW_SEATS_ARE_WON if contest.terms.credit else ""
+    return Table.of("miners", "Miners", columns, names, row, note=note)

@@ -10,7 +10,7 @@ from pocl_admin.report import cells
 from pocl_admin.report.cells import Cell, Value
 from pocl_admin.report.history import TaskHistory
 from pocl_admin.report.parts import Facts, Part, Stats
-from pocl_admin.report.views import learning
+from pocl_admin.report.views import learning, standings
 from pocl_admin.report.views import miners as miner_views
 from pocl_admin.report.views import tracks as track_views
 from pocl_chaincode.records import Member, Role
@@ -60,6 +60,7 @@ def member(context: DashboardContext, name: str) -> Page:
                 facts["Primary track"] = history.timelines[track.id].cell()
                 facts["Model"] = cells.model(track.model)
         details = [
+            *standings.by_round(history, name),
             learning.validation(history, name),
             track_views.rules(context.ledger, history, name),
             miner_views.incidents(history, name),

@@ -18,6 +18,7 @@ from pocl_service.wording import explain_pause
 
 NO_SUBMITTING = MISSING.format("prepare a task", "pocl task submit")
 NO_EXPORTING = MISSING.format("make a .keras file", "pocl export")
+SHARED = "A download is the shared model. `pocl export --miner` at a site adds that site's prior."
 
 
 def queue(context: DashboardContext) -> Page:
@@ -110,7 +111,7 @@ def model(context: DashboardContext, weights: str) -> Page:
             button_link("Download .keras", "keras", "primary", weights=weights, contest=link.id)
         )
     parts: list[Part] = [
-        Facts("model", "Model", facts, "" if context.tools else NO_EXPORTING),
+        Facts("model", "Model", facts, SHARED if context.tools else NO_EXPORTING),
         tracks.influence(influence),
     ]
     above = [cells.link("Tasks", "tasks"), cells.task(link.task)]

@@ -12,6 +12,7 @@ from pocl_admin.report.timelines import COLOURS, by_size
 from pocl_chaincode.encoding import BILLION
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Progress, Round, Task, Track
+from pocl_service.wording import name_method
 
 _TITLES = {"rmse": "RMSE", "r2": "R²"}
 _STATUS: dict[str, Tone] = {"running": "busy", "paused": "warn", "finished": "good"}
@@ -206,6 +207,7 @@ def rounds(history: TaskHistory) -> Table:
 
 def terms(history: TaskHistory) -> Facts:
     task, eras, stop = history.task, history.progress.eras, history.task.stopping
+    method = {"name": name_method(task, history.progress), **task.method}
     values: dict[str, Value] = {
         "Status": status(history.progress),
         "Paused, since": history.cause or None,
@@ -213,7 +215,7 @@ def terms(history: TaskHistory) -> Facts:
         "Model": f"{sum(task.sizes):,} values in {cells.plural(len(task.sizes), 'tensor')}",
         "Data": describe_data(task),
         "Training": cells.pairs(task.training) or None,
-        "Method": cells.pairs(task.method).removeprefix("name: ") or "fedavg",
+        "Method": cells.pairs(method).removeprefix("name: "),
         "Judging": f"by {task.judging}",
         "Seats": eras[-1].winners if eras else None,
         "Protocol": eras[-1].protocol if eras else None,

@@ -8,6 +8,7 @@ from pocl_admin.report.cells import Tone
 from pocl_admin.report.history import DISQUALIFIED, Incident, TaskHistory
 from pocl_admin.report.names import name_some
 from pocl_admin.report.parts import Part, Plot, Row, Table
+from pocl_admin.report.views import standings
 from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Round
 
@@ -21,7 +22,8 @@ def everything(history: TaskHistory, records: Mapping[str, int]) -> list[Part]:
     if records and history.rounds:
         paid = {name: amount / MONEY for name, amount in rewards.items()}
         parts += _against_size("seats", seats, records), _against_size("rewards", paid, records)
-    return [*parts, _standings(history, seats, rewards, records), incidents(history)]
+    totals = _totals(history, seats, rewards, records)
+    return [*parts, totals, *standings.by_round(history), incidents(history)]
 
 
 def count_winnings(rounds: Sequence[Round]) -> tuple[Counter[str], Counter[str]]:
@@ -119,7 +121,7 @@ def incident_badge(incident: Incident) -> cells.Cell:
     return cells.badge(incident.what, _TONES.get(incident.what, "bad"))
 
 
-def _standings(
+def _totals(
     history: TaskHistory, seats: Counter[str], rewards: Counter[str], records: Mapping[str, int]
 ) -> Table:
     last = history.rounds[-1].tracks if history.rounds else ()
