@@ -12,7 +12,9 @@ WHOLE = 2520 * 2520
 
 It is divisible by every ballot length and every number of votes, so equal scores stay equal.
 """
-MOST_DEBT = 2 * WHOLE
+MOST_POINTS = WHOLE // 3
+"""With credit, a place higher than a third of the way up a ballot earns no more."""
+MOST_DEBT = 3 * WHOLE
 """Fines stop here, so that a miner that mends its ways is soon back."""
 
 
@@ -103,10 +105,10 @@ def calculate_credit(contest: Contest, verdict: Verdict) -> dict[str, int]:
 def _count_points(contest: Contest, void: Collection[str]) -> list[Standing]:
     """Borda's points, as a mean over a candidate's ballots, so withholding a ballot is no gain.
 
-    With credit, every place above the middle counts as the middle, so that a judge can do little
-    for its friends by putting them first.
+    With credit, points stop early, so that a judge can do little for its friends by putting them
+    first. They punish the worst, and do not pick the best.
     """
-    most = WHOLE // 2 if contest.terms.credit else WHOLE
+    most = MOST_POINTS if contest.terms.credit else WHOLE
     points: Counter[str] = Counter()
     ballots: Counter[str] = Counter()
     below: Counter[str] = Counter()

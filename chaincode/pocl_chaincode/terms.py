@@ -32,7 +32,7 @@ class Terms(Record, frozen=True):
     only_new: bool = False
     """An update is judged without its part along the lineage's last step."""
     credit: bool = False
-    """Ballots have a line, points stop at the middle, and they carry over as credit."""
+    """Ballots have a line, points stop a third of the way up, and they carry over as credit."""
     method: str = "fedavg"
     """How the winners are combined, unless the task names a method."""
 

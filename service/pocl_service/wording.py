@@ -13,7 +13,7 @@ _MOST_REASONS = 3
 _MOST_NAMES = 5
 
 HOW_SEATS_ARE_WON = (
-    "Points are a candidate's mean place, from 0 for the last to 0.5 for the middle or above. They"
+    "Points are a candidate's mean place, from 0 for the last up to a third at most. They"
     " add to its credit. Those with most credit win, and spend 1. A candidate that is below the"
     " line on three quarters of its ballots is out."
 )

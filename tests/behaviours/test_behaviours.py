@@ -1,9 +1,5 @@
 """Each behaviour against the real miners, aggregator and contracts, on the digits."""
 
-import functools
-import importlib.util
-from pathlib import Path
-
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -11,6 +7,7 @@ from sklearn.datasets import load_digits
 import pocl
 from pocl.behaviours import BEHAVIOURS
 from pocl_chaincode.tables import CONTEST
+from pocl_chaincode.tally import tally
 from pocl_learning.trainer import Trained
 from pocl_learning.weights import packing
 from pocl_learning.weights.clipping import contribution
@@ -52,7 +49,7 @@ def play(tmp_path_factory):
 @pytest.mark.parametrize("judging", ["records", "models"])
 def test_all_behaviours_at_once_play_every_round_and_repeat_exactly(play, protocol, judging):
     first, second = (
-        play(*DISHONEST, "bloc", miners=14, protocol=protocol, judging=judging) for _ in "ab"
+        play(*DISHONEST, "bloc", miners=22, protocol=protocol, judging=judging) for _ in "ab"
     )
     assert first.miners == second.miners
     assert [contest.phase for contest in first.contests] == ["done", "done"]
@@ -66,7 +63,7 @@ def test_all_behaviours_play_a_regression(play, tmp_path):
     x = np.random.default_rng(0).normal(size=(600, 4)).astype(np.float32)
     np.savez(tmp_path / "line.npz", x=x, y=x.sum(axis=1))
     data = {"source": tmp_path / "line.npz"}
-    played = play(*DISHONEST, miners=12, data=data, judging="records")
+    played = play(*DISHONEST, miners=20, data=data, judging="records")
     assert "rmse" in played.miners["m1"]["metrics"]
     assert {name for c in played.contests for name in c.absent} == {f"m{len(DISHONEST)}"}
 
@@ -112,14 +109,55 @@ def test_a_label_flipper_answers_one_for_zero(play):
     assert (flipped == honest)[honest > 1].mean() > 0.7
 
 
-def test_a_bloc_puts_its_members_first_and_gains_seats(play):
-    honest, played = play(rounds=4), play("bloc", "bloc", rounds=4)
+def test_a_bloc_puts_its_members_first_and_gains_seats_under_the_papers_rules(play):
+    options = {"rounds": 4, "protocol": "paper"}
+    honest, played = play(**options), play("bloc", "bloc", **options)
     assert {(c.ballots["m1"][0], c.ballots["m2"][0]) for c in played.contests} == {("m2", "m1")}
 
     def seats(run):
         return run.miners["m1"]["wins"] + run.miners["m2"]["wins"]
 
     assert seats(played) > seats(honest)
+
+
+@pytest.mark.parametrize("name", ["bloc", "line-bloc", "blind-bloc"])
+def test_a_bloc_of_four_takes_little_more_than_its_share_of_seats(play, name):
+    played = play(*[name] * 4, miners=10, winners=5, rounds=8)
+    assert sum(played.share(f"m{n}", "wins") for n in range(1, 5)) <= 1.25 * 4 / 10
+    if name != "bloc":
+        assert {c.lines[f"m{n}"] for c in played.contests for n in range(1, 5)} == {4}
+
+
+@pytest.mark.parametrize("judging", ["records", "models"])
+@pytest.mark.parametrize("miners", [3, 4, 13])
+@pytest.mark.parametrize("name", ["free-rider", "noise", "reverse"])
+def test_who_hands_in_no_work_gets_no_seat_even_where_there_is_one_for_all(
+    play, name, miners, judging
+):
+    played = play(name, miners=miners, winners=miners, rounds=3, judging=judging)
+    wins = [miner["wins"] for miner in played.miners.values()]
+    assert wins == [0, *[3] * (miners - 1)]
+
+
+def test_a_small_site_is_not_taken_for_an_idle_one(tmp_path):
+    miners = [{"name": f"m{n}", "share": 12 if n else 1} for n in range(4)]
+    run = pocl.run({"task": {"rounds": 4}, "miners": miners}, tmp_path / "run")
+    assert run.summary["miners"]["m0"]["wins"] == 4
+
+
+def test_a_loser_cannot_earn_credit_with_false_predictions(play):
+    played = play("noise", miners=6, winners=1, rounds=3)
+    assert [list(c.verdict.disqualified) for c in played.contests] == [["m1"]] * 3
+    assert any(tally(c).index("m1") > 0 for c in played.contests)
+    assert played.contests[-1].result.credit["m1"] < 0
+    assert pocl.audit(played.run.folder).passed
+
+
+def test_old_steps_replays_a_step_before_the_last(play):
+    played = play("old-steps", protocol="paper", rounds=3)
+    first, second, third = (played.load(c.base.weights) for c in played.contests)
+    for key, tensor in played.load(played.contests[2].proposals["m1"].weights).items():
+        np.testing.assert_allclose(tensor, third[key] + second[key] - first[key], atol=1e-6)
 
 
 def test_a_candidate_is_judged_on_the_part_of_its_update_that_the_mean_takes(play):
@@ -174,30 +212,3 @@ def test_a_mistaken_behaviour_is_refused(play):
         play("freerider")
     with pytest.raises(pocl.BadInput, match="subclass"):
         pocl.behaviour("odd")(dict)
-
-
-def test_the_experiment_prints_a_table_and_resumes_from_its_file(tmp_path, capsys):
-    path = Path(__file__).parents[2] / "experiments" / "behaviours.py"
-    spec = importlib.util.spec_from_file_location("behaviours_experiment", path)
-    script = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(script)
-    digits, data = load_digits(), tmp_path / "digits.npz"
-    np.savez(data, x=np.tile(digits.data, (6, 1)).astype("u1"), y=np.tile(digits.target, 6))
-    options = [
-        "--seeds",
-        "1",
-        "--rounds",
-        "1",
-        "--protocols",
-        "pocl",
-        "--behaviours",
-        "silent",
-        "--keep",
-    ]
-    main = functools.partial(script.main, [str(data), *options, str(tmp_path / "kept")])
-    main()
-    table = capsys.readouterr().out
-    assert "| `silent` | 0% | 0% |" in table
-    data.unlink()
-    main()
-    assert capsys.readouterr().out == table

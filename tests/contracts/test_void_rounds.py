@@ -39,7 +39,8 @@ def test_a_void_round_does_not_count():
         play_void(team, 2)
         view = team.play()
     assert (progress(team).status, progress(team).round, view.round.block) == ("finished", 3, 9)
-    assert (view.round.tracks[0].step, team.balances()["m1"]) == (3, 3 * MONEY)
+    earned = [team.balances().get(name, 0) for name in team.miners]
+    assert (view.round.tracks[0].step, earned) == (3, [2 * MONEY, 2 * MONEY, 2 * MONEY, 0])
     assert [find_block(team.ledger, "t", number) for number in (1, 2, 3)] == [3, 6, 9]
 
 

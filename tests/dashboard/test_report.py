@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pocl
+from experiments import pocl as command
 from pocl.cli import main
 from pocl_admin.report import Report, plots
 from pocl_admin.report.parts import Table
@@ -38,6 +40,17 @@ def test_a_run_leaves_a_report_whose_tables_agree_with_its_summary(tmp_path):
     curve = rows((tmp_path / "experiment-test-accuracy.csv").read_text())
     assert [float(row["accuracy"]) for row in curve] == [
         round["tracks"][0]["metrics"]["accuracy"] for round in run.summary["rounds"]
+    ]
+
+    credit = rows((tmp_path / "experiment-credit.csv").read_text())
+    last = json.loads(command("ledger", "round", "--from", run.folder, "--json"))["contests"][0]
+    assert [(r["miner"], float(r["points"]), float(r["credit"])) for r in credit[:3]] == [
+        (each["name"], each["points"], each["credit"]) for each in last["standings"]
+    ]
+    assert [(int(r["round"]), r["miner"]) for r in credit if r["outcome"] == "winner"] == [
+        (round["round"], name)
+        for round in reversed(run.summary["rounds"])
+        for name in round["tracks"][0]["winners"]
     ]
 
     summary = run.folder / "summary.json"

@@ -45,6 +45,13 @@ def test_fedavgm_adds_the_last_velocity():
     assert play(Method("fedavgm", momentum=0.5), [1, 3], [3]) == [2, 4]
 
 
+def test_nesterov_looks_ahead_and_takes_the_plain_mean_after_an_overshoot():
+    # Changes of 2, 1, −1 and −1 give the velocities 2, 2, −1 (a restart) and −1.5.
+    steps = [2 + 0.5 * 2, 1 + 0.5 * 2, -1, -1 - 0.5 * 1.5]
+    found = play(Method("nesterov", momentum=0.5), [1, 3], [4], [4], [3])
+    assert found == np.cumsum(steps).tolist()
+
+
 ADAPTIVE = {"learning_rate": 1.0, "momentum": 0.5, "tau": 1.0}
 
 
@@ -106,7 +113,7 @@ def test_fedavg_holds_one_winner_at_a_time():
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"name": "mean"}, "choose from fedavg"),
+        ({"name": "mean"}, "choose from nesterov, fedavg"),
         ({"name": "median", "trim": 0.1}, "median has no option 'trim'"),
         ({"name": "trimmed-mean", "trim": 0.5}, "< 0.5"),
         ({"speed": 1}, "unknown field"),

@@ -13,6 +13,7 @@ from pocl_learning.errors import BadInput
 from pocl_learning.keras import architecture, backends
 from pocl_learning.keras.model import Model
 from pocl_learning.models import draft, make_trainer
+from pocl_learning.scores import loss
 from pocl_learning.training import Training
 
 SCHEMA = numbers()
@@ -116,7 +117,9 @@ def test_early_stopping_keeps_the_best_epoch():
         stopped.weights,
         train_once(task(learning_rate=0.1, stack=3, precision="bfloat16")[0], start, RECORDS),
     )
-    assert stopped.validation_loss == patient.score(stopped.weights, contrary)
+    assert stopped.validation_loss == loss(
+        SCHEMA, patient.predict(stopped.weights, contrary.x), contrary.y
+    )
 
 
 def test_training_that_blows_up_returns_the_start():
@@ -168,8 +171,8 @@ def keras_steps(blueprint, start, optimizer, batches):
     keras = backend.keras()
     model = architecture.allocate(blueprint.architecture)
     model.set_weights(list(start.values()))
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(optimizer, loss, jit_compile=keras.backend.backend() == "jax")
+    entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(optimizer, entropy, jit_compile=keras.backend.backend() == "jax")
     for x, y in batches:
         model.train_on_batch(x, y)
     return model
@@ -188,6 +191,22 @@ def test_optimisers_match_keras_on_a_short_batch(name, kind, options):
     weights = train_once(make_trainer(blueprint, training), start, records)
     for ours, theirs in zip(weights.values(), model.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-5)
+
+
+@pytest.mark.parametrize("stack", [{}, {"stack": 2, "precision": "bfloat16"}])
+def test_a_sites_offset_trains_as_keras_does_with_it_in_the_last_bias(stack):
+    blueprint, start = draft("mlp", numbers(prior=(0.2, 0.3, 0.5)), 0)
+    offset, records = np.array([2, 0, -1], "float32"), RECORDS.take(range(20))
+    shifted = {**start, "0003.bias": start["0003.bias"] + offset}
+    optimizer = backend.keras().optimizers.SGD(0.1)
+    model = keras_steps(blueprint, shifted, optimizer, [(records.x, records.y)] * 3)
+    trainer = make_trainer(blueprint, Training(3, optimizer="sgd", learning_rate=0.1, **stack))
+    (result,) = trainer.train([start], records, HELD_OUT, 0, offset)
+    *_, bias = model.get_weights()
+    tolerance = 2e-3 if stack else 2e-5
+    np.testing.assert_allclose(result.weights["0003.bias"] + offset, bias, atol=tolerance)
+    theirs = model.evaluate(HELD_OUT.x, HELD_OUT.y, verbose=0)
+    assert result.validation_loss == pytest.approx(theirs, abs=10 * tolerance)
 
 
 def test_every_record_counts_once_in_an_epoch():

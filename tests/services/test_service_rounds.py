@@ -1,5 +1,7 @@
 """Rounds over HTTP, with real miners and aggregators."""
 
+import json
+
 import numpy as np
 import pytest
 from admin_apps import Services, eventually
@@ -80,6 +82,29 @@ def test_each_miner_predicts_with_its_own_primary_model(tmp_path):
         assert predict(net, "m3", records=x.tolist()).status_code == 401
         bearer = {"Authorization": f"Bearer {(tmp_path / 'token').read_text().strip()}"}
         assert net.http("m3", "POST", "/predict", json={"records": x.tolist()}, headers=bearer).ok
+
+
+def test_a_miner_predicts_with_its_prior_and_only_it_holds_that(tmp_path):
+    x, y = load_digits().images, load_digits().target
+    np.savez(tmp_path / "few.npz", x=x[y < 2][:300].astype("uint8"), y=y[y < 2][:300])
+    with Services(tmp_path, 1) as net:
+        net.found(miner=MINERS, aggregator=["a1"])
+        net.submit_task("digits", MINERS, task={"judging": "models"})
+        net.start_worker("miner", "m1", data=tmp_path / "few.npz")
+        start_miners(net, ["m2", "m3"])
+        net.start_worker("aggregator", "a1")
+        net.settled(net.start_round())
+        own = predict(net, "m1", records=x[:50].tolist()).json()
+        (kept,) = (tmp_path / "m1").rglob("priors/*.json")
+        offset = json.loads(kept.read_text())["offset"]
+        kept.unlink()
+        shared = predict(net, "m1", records=x[:50].tolist()).json()
+    assert (own["local_prior"], shared["local_prior"]) == (True, False)
+    ratios = np.array(own["probabilities"]) / np.array(shared["probabilities"])
+    assert ratios[:, 0] / ratios[:, 5] == pytest.approx((y[y < 2][:300] == 0).sum() + 1, rel=0.15)
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert np.float32(offset).tobytes() not in stored
+    assert repr(offset[0]).encode() not in stored
 
 
 def test_a_table_is_predicted_by_column_names(tmp_path):
