@@ -21,8 +21,8 @@ from trials import Trial, deal_to_ten, make_parser, name_split, play_all, print_
 import pocl
 
 ALPHAS = (0, 0.5, 0.1)
-MOMENTA = (0.5, 0.7, 0.9)
-"""FedAvgM is shown with whichever of these ends best, on the test set itself."""
+MOMENTA = (0.5, 0.7)
+"""FedAvgM is shown with whichever of these ends best, on the test set itself. 0.9 never did."""
 
 
 def print_rounds(options: argparse.Namespace) -> None:
@@ -96,11 +96,11 @@ def _list_harder(options: argparse.Namespace) -> Iterator[tuple[str, Trial]]:
         for alpha in ALPHAS:
             trial = _trial(options, deal_to_ten(options.mnist, alpha, large=5))
             yield f"{name_split(alpha)}, sizes 1× and 4×", trial
-        yield "cnn, Dirichlet 0.3", _trial(options, deal_to_ten(options.mnist, 0.3), model="cnn")
-    if options.cifar10:
-        dealt, rounds = deal_to_ten(options.cifar10, 0.3), min(options.rounds, 10)
-        trial = _trial(options, dealt, model="cifar-cnn", rounds=rounds)
-        yield f"cifar-cnn, Dirichlet 0.3, {rounds} rounds", trial
+    for model, source in (("cnn", options.mnist), ("cifar-cnn", options.cifar10)):
+        if source:
+            rounds = min(options.rounds, 10)
+            trial = _trial(options, deal_to_ten(source, 0.3), model=model, rounds=rounds)
+            yield f"{model}, Dirichlet 0.3, {rounds} rounds", trial
     if options.turbofan:
         data = {"source": str(options.turbofan), "evaluate": False}
         yield "turbofan, R²", _trial(options, {"data": data, "miners": 10}, model="rul-mlp")

@@ -71,11 +71,7 @@ def count_seats(contest: Contest) -> int:
 
 
 def describe_candidate(contest: Contest, name: str) -> Candidate:
-    """A candidate is judged on one part in K of its update, which is what a mean of K takes of it.
-
-    A whole update from skewed data fits other miners' records worse than no update does, so
-    judging that would seat free riders.
-    """
+    """A candidate is judged on a part of its update, since a mean takes only a part of it."""
     entry = contest.proposals[name]
     assert entry.weights and contest.base
     dilution = min(contest.seats, len(contest.candidates), contest.terms.most_dilution)

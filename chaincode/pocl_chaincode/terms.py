@@ -19,7 +19,8 @@ class Terms(Record, frozen=True):
     most_dilution: int
     """A candidate is judged on one part in K of its update, and on at least one in this many.
 
-    In a part below a fifth, candidates differ by little more than two machines' rounding.
+    A larger part shows an update's noise, and so favours more data. The whole of it hides a
+    reversed update among the honest ones.
     """
     second_run: bool
     """The aggregators repeat a candidate's predictions."""
@@ -40,7 +41,7 @@ class Terms(Record, frozen=True):
 TERMS: dict[Row, Terms] = {
     "pocl-2": Terms(
         clip=True,
-        most_dilution=5,
+        most_dilution=2,
         second_run=True,
         ties="lot",
         cap=True,

@@ -45,11 +45,20 @@ def test_fedavgm_adds_the_last_velocity():
     assert play(Method("fedavgm", momentum=0.5), [1, 3], [3]) == [2, 4]
 
 
-def test_nesterov_looks_ahead_and_takes_the_plain_mean_after_an_overshoot():
+def test_nesterov_looks_ahead_and_takes_the_plain_mean_at_first_and_after_an_overshoot():
     # Changes of 2, 1, −1 and −1 give the velocities 2, 2, −1 (a restart) and −1.5.
-    steps = [2 + 0.5 * 2, 1 + 0.5 * 2, -1, -1 - 0.5 * 1.5]
-    found = play(Method("nesterov", momentum=0.5), [1, 3], [4], [4], [3])
+    steps = [2, 1 + 0.5 * 2, -1, -1 - 0.5 * 1.5]
+    found = play(Method("nesterov", momentum=0.5), [1, 3], [3], [3], [2])
     assert found == np.cumsum(steps).tolist()
+
+
+def test_nesterovs_momentum_is_at_most_three_times_the_cosine():
+    start, change = {"w": np.zeros(2, "float32")}, np.array([9, 40], "float32")
+    state = {"w/velocity": np.array([1, 0], "float32")}
+    after, state = combine(Method("nesterov"), start, state, [{"w": change}])
+    share = 3 * 9 / 41
+    assert state["w/velocity"] == pytest.approx([9 + share, 40])
+    assert after["w"] == pytest.approx([9 + share * (9 + share), 40 + share * 40])
 
 
 ADAPTIVE = {"learning_rate": 1.0, "momentum": 0.5, "tau": 1.0}

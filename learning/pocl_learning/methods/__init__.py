@@ -29,7 +29,7 @@ from pocl_learning.weights.tensors import Weights
 _ADAPTIVE: dict[str, Any] = {"learning_rate": 0.01, "momentum": 0.9, "decay": 0.99, "tau": 0.001}
 
 METHODS: dict[str, partial[Combined]] = {
-    "nesterov": partial(nesterov.combine, momentum=0.5),
+    "nesterov": partial(nesterov.combine, momentum=0.8),
     "fedavg": partial(fedavg.combine),
     "fedavgm": partial(fedavgm.combine, learning_rate=1.0, momentum=0.5),
     "fedadam": partial(fedadam.combine, **_ADAPTIVE),

@@ -1,22 +1,32 @@
-"""The mean change with Nesterov's momentum, restarted as O'Donoghue and Candès (2015) propose."""
+"""The mean change with Nesterov's momentum, which fades when the changes stop agreeing."""
 
 from collections.abc import Iterable
+
+import numpy as np
 
 from pocl_learning.data.records import Array
 from pocl_learning.methods.fedavg import Combined
 from pocl_learning.methods.fedopt import optimise
+from pocl_learning.weights.clipping import cosine
 from pocl_learning.weights.tensors import Weights
+
+TRUST = 3.0
+"""A tensor's momentum is at most this many times the cosine of its change and its velocity."""
 
 
 def combine(
     before: Weights, state: Weights | None, winners: Iterable[Weights], momentum: float
 ) -> Combined:
-    """A tensor whose change opposes its velocity has overshot, so it takes the plain mean."""
+    """After an overshoot, and in the first step, that leaves the plain mean.
+
+    So one setting serves both light local training, which gains most from momentum, and heavy
+    training, whose changes soon stop agreeing.
+    """
 
     def rule(change: Array, velocity: Array) -> tuple[Array, ...]:
-        if (change * velocity).sum() < 0:
-            return change, change
-        velocity = momentum * velocity + change
-        return change + momentum * velocity, velocity
+        agreement = cosine(change, np.broadcast_to(velocity, change.shape))
+        share = min(momentum, TRUST * max(0, agreement))
+        velocity = share * velocity + change
+        return change + share * velocity, velocity
 
     return optimise(before, state, winners, {"velocity": 0.0}, rule, "float32")

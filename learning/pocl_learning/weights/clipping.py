@@ -99,6 +99,16 @@ def squared_distance(one: Weights, other: Weights) -> float:
     return math.fsum(_total(np.square, one[key], tensor) for key, tensor in other.items())
 
 
+def cosine(one: Array, other: Array) -> float:
+    """Of the angle between two tensors, and 0 if either is all zeros."""
+    both = first = second = 0.0
+    for a, b in slices(one, other):
+        both += float(np.multiply(a, b, dtype=np.float64).sum())
+        first += float(np.square(a, dtype=np.float64).sum())
+        second += float(np.square(b, dtype=np.float64).sum())
+    return both / math.sqrt(first) / math.sqrt(second) if first and second else 0.0
+
+
 def _total(measure: np.ufunc, after: Array, before: Array) -> float:
     total = 0.0
     with np.errstate(invalid="ignore", over="ignore"):
