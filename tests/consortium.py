@@ -21,6 +21,7 @@ from pocl_chaincode.calls import (
     Transfer,
     Vote,
     commitment,
+    seal_vote,
 )
 from pocl_chaincode.encoding import BILLION, MONEY, digest
 from pocl_chaincode.functions import read_page
@@ -80,7 +81,7 @@ class Consortium:
     ):
         """`governors` is a count, or their keys."""
         self.ledger = ledger or ClockedLedger()
-        self.keys = {}
+        self.keys, self.votes = {}, {}
         self.miners = [f"m{n + 1}" for n in range(miners)]
         if isinstance(governors, int):
             governors = [self.key(f"g{n + 1}") for n in range(governors)]
@@ -171,9 +172,17 @@ class Consortium:
                 return Reveal(block, contest.id, weights, records)
             case Phase.PREDICT:
                 return Predict(block, contest.id, digest("predictions", name))
-            case Phase.VOTE:
-                return Vote(block, contest.id, tuple(sorted(slate(contest, name))))
+            case Phase.SEAL | Phase.VOTE:
+                if name not in contest.seals:
+                    ranking, below = self.ballot(contest, name)
+                    self.votes[contest.id, name] = Vote(block, contest.id, tuple(ranking), below)
+                vote = self.votes[contest.id, name]
+                return seal_vote(name, vote) if contest.phase == Phase.SEAL else vote
         return Report(block, contest.id, self.verdict(contest))
+
+    def ballot(self, contest, judge):
+        """A ranking, and how many of it are below the line."""
+        return sorted(slate(contest, judge)), 0
 
     def verdict(self, contest):
         winners = tuple(tally(contest)[: count_seats(contest)])

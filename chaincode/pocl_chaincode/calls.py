@@ -147,11 +147,17 @@ class Predict(ContestCall, frozen=True, tag="predict"):
     predictions: Hash
 
 
+class Seal(ContestCall, frozen=True, tag="seal"):
+    commitment: Hash
+
+
 class Vote(ContestCall, frozen=True, tag="vote"):
     ranking: Names
     """Best first."""
     below: Count = 0
     """How many of the last are below the line: at most half."""
+    salt: Hash | None = None
+    """A secret until now, since the possible ballots are few enough to try against a seal."""
 
 
 class Decline(ContestCall, frozen=True, tag="decline"):
@@ -185,6 +191,7 @@ Body = (
     | Propose
     | Reveal
     | Predict
+    | Seal
     | Vote
     | Decline
     | Report
@@ -244,6 +251,11 @@ def open_call(signed: bytes) -> Call:
     except BadSignatureError:
         raise Invalid(Why.BAD_SIGNATURE) from None
     return call
+
+
+def seal_vote(judge: str, vote: Vote) -> Seal:
+    sealed = digest("seal", judge, vote.contest, vote.ranking, vote.below, vote.salt)
+    return Seal(vote.block, vote.contest, sealed)
 
 
 def commitment(miner: str, contest: str, weights: str, records: str | None) -> str:

@@ -1,4 +1,4 @@
-"""The answers that a contest takes: propose, reveal, predict, vote and report."""
+"""The answers that a contest takes: propose, reveal, predict, seal, vote and report."""
 
 from msgspec.structs import replace
 
@@ -11,8 +11,10 @@ from pocl_chaincode.calls import (
     Propose,
     Report,
     Reveal,
+    Seal,
     Vote,
     commitment,
+    seal_vote,
 )
 from pocl_chaincode.phases import OPEN, find_majority
 from pocl_chaincode.records import Contest, Member, Phase, Proposal, Round, Task, Verdict
@@ -54,6 +56,13 @@ def predict(state: State, sender: Member, call: Predict) -> None:
     _answer(state, round, sender, _with_proposal(contest, sender, proposal))
 
 
+def seal_ballot(state: State, sender: Member, call: Seal) -> None:
+    """Commit a judge to its ballot, so that nobody votes with the others' in view."""
+    round, _, contest = _awaiting(state, sender, call, Phase.SEAL)
+    seals = {**contest.seals, sender.name: call.commitment}
+    _answer(state, round, sender, replace(contest, seals=seals))
+
+
 def cast_vote(state: State, sender: Member, call: Vote) -> None:
     """Record one judge's ranking of the candidates that it was given, and its line."""
     round, _, contest = _awaiting(state, sender, call, Phase.VOTE)
@@ -63,6 +72,9 @@ def cast_vote(state: State, sender: Member, call: Vote) -> None:
     most = len(given) // 2 if contest.terms.credit else 0
     if call.below > most:
         raise Refused(Why.BAD_LINE, most=most)
+    sealed = contest.seals.get(sender.name)
+    if sealed and sealed != seal_vote(sender.name, call).commitment:
+        raise Refused(Why.NOT_SEALED, name=sender.name)
     if call.below:
         contest = replace(contest, lines={**contest.lines, sender.name: call.below})
     ballots = {**contest.ballots, sender.name: call.ranking}

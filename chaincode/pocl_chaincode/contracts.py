@@ -30,6 +30,7 @@ _CONTRACTS: dict[type, tuple[Contract, tuple[Role, ...]]] = {
     c.Propose: (contests.propose, _MINER),
     c.Reveal: (contests.reveal, _MINER),
     c.Predict: (contests.predict, _MINER),
+    c.Seal: (contests.seal_ballot, _MINER),
     c.Vote: (contests.cast_vote, _MINER),
     c.Decline: (contests.decline, (Role.MINER, Role.AGGREGATOR)),
     c.Report: (contests.report, (Role.AGGREGATOR,)),

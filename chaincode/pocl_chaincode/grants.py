@@ -45,6 +45,6 @@ def find_needed(miner: str, contests: Iterable[Contest]) -> Iterator[str | None]
             yield from (contest.base.weights, contest.base.previous)
         if miner in contest.candidates and contest.phase == Phase.PREDICT:
             yield from (entries[judge].records for judge in committee(contest, miner))
-        if miner in contest.candidates and contest.phase == Phase.VOTE:
+        if miner in contest.candidates and contest.phase in (Phase.SEAL, Phase.VOTE):
             for entry in (entries[candidate] for candidate in assigned(contest, miner)):
                 yield entry.predictions if entry.records else entry.weights

@@ -17,7 +17,7 @@ from pocl_chaincode.tables import DIRECTORY, NETWORK, PROGRESS
 from pocl_chaincode.tally import calculate_credit
 from pocl_chaincode.words import Why
 
-OPEN = (Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT, Phase.VOTE, Phase.AGGREGATE)
+OPEN = (Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT, Phase.SEAL, Phase.VOTE, Phase.AGGREGATE)
 
 
 def begin(state: State, round: Round, contest: Contest, base: Model) -> Contest:
@@ -57,7 +57,8 @@ def remove_aggregator(contest: Contest, name: str) -> Contest:
 
 def set_deadline(state: State, contest: Contest) -> Contest:
     """By the settings now in force, from when the phase began."""
-    seconds = getattr(state.need(NETWORK).settings.deadlines, contest.phase)
+    phase = Phase.VOTE if contest.phase == Phase.SEAL else contest.phase
+    seconds = getattr(state.need(NETWORK).settings.deadlines, phase)
     return replace(contest, deadline=contest.began[contest.phase] + int(seconds * 1000))
 
 
@@ -72,6 +73,8 @@ def close_phase(state: State, round: Round, task: Task, contest: Contest) -> Con
             return _close_reveals(state, task, contest)
         case Phase.PREDICT:
             return _open_vote(state, contest)
+        case Phase.SEAL:
+            return _enter(state, contest, Phase.VOTE, contest.seals)
         case Phase.VOTE:
             contest = replace(contest, aggregators=state.need(DIRECTORY).aggregators)
             return _enter(state, contest, Phase.AGGREGATE, contest.aggregators)
@@ -144,7 +147,7 @@ def _close_reveals(state: State, task: Task, contest: Contest) -> Contest:
 
 def _open_vote(state: State, contest: Contest) -> Contest:
     judges = (j for j in contest.candidates if is_standing(contest, j) and slate(contest, j))
-    return _enter(state, contest, Phase.VOTE, judges)
+    return _enter(state, contest, Phase.SEAL if contest.terms.sealed else Phase.VOTE, judges)
 
 
 def _close_reports(state: State, round: Round, task: Task, contest: Contest) -> Contest:

@@ -62,6 +62,7 @@ class Deadlines(Record, frozen=True):
     reveal: Seconds = 600.0
     predict: Seconds = 600.0
     vote: Seconds = 600.0
+    """For sealing a ballot, and as long again for casting it."""
     aggregate: Seconds = 1800.0
 
 
@@ -294,6 +295,7 @@ class Phase(StrEnum):
     PROPOSE = "propose"
     REVEAL = "reveal"
     PREDICT = "predict"
+    SEAL = "seal"
     VOTE = "vote"
     AGGREGATE = "aggregate"
     DONE = "done"
@@ -376,6 +378,8 @@ class Contest(Record, frozen=True):
     candidates: Names = ()
     """The proposers that handed in their weights, in the order of the lot."""
     prediction_order: Names = ()
+    seals: dict[Name, Hash] = {}
+    """Each judge's commitment to its ballot."""
     ballots: dict[Name, Names] = {}
     lines: dict[Name, int] = {}
     """How many candidates at the end of each ballot are below its line."""

@@ -32,6 +32,8 @@ class Terms(Record, frozen=True):
     """Each site adds its own classes' frequencies, if the task's schema has a prior."""
     only_new: bool = False
     """An update is judged without its part along the lineage's last step."""
+    sealed: bool = False
+    """Judges commit to their ballots before any is cast."""
     credit: bool = False
     """Ballots have a line, points stop a third of the way up, and they carry over as credit."""
     method: str = "fedavg"
@@ -47,6 +49,7 @@ TERMS: dict[Row, Terms] = {
         cap=True,
         local_prior=True,
         only_new=True,
+        sealed=True,
         credit=True,
         method="nesterov",
     ),

@@ -117,6 +117,7 @@ class Why(Enum):
     NOT_COMMITTED = "these are not the artifacts that {name} committed to"
     WRONG_RECORDS = "test records go with judging by records; this task's is by {judging}"
     BAD_BALLOT = "malformed ballot: it must list {candidates}, once each"
+    NOT_SEALED = "this is not the ballot that {name} sealed"
     BAD_LINE = "malformed ballot: at most {most} of its candidates may be below the line"
     UNCAST_BALLOT = "the verdict voids a ballot that was not cast"
     WRONG_WINNERS = "by the tally, the winners are {winners}"
@@ -138,6 +139,7 @@ class Why(Enum):
     MISSED_PROPOSE = "missed the propose deadline"
     MISSED_REVEAL = "missed the reveal deadline"
     MISSED_PREDICT = "missed the predict deadline"
+    MISSED_SEAL = "missed the seal deadline"
     MISSED_VOTE = "missed the vote deadline"
     MISSED_AGGREGATE = "missed the aggregate deadline"
 

@@ -7,6 +7,7 @@ from typing import IO, Literal, NamedTuple
 
 import msgspec
 
+from pocl_chaincode.calls import Vote
 from pocl_chaincode.encoding import Figure, Record, encode, sha256
 from pocl_learning.data.records import Records
 from pocl_learning.weights import packing
@@ -45,6 +46,8 @@ class Drafts:
         self._drafts: dict[str, Draft] = {}
         self.test_records: dict[tuple[int, tuple[str, ...]], Records] = {}
         """Its test records, by step and withheld segments. They can always be drawn again."""
+        self.votes: dict[str, Vote] = {}
+        """Its ballots, by contest."""
 
     def turn_to(self, block: int) -> None:
         """Forget earlier rounds."""
@@ -52,6 +55,7 @@ class Drafts:
             self._block = block
             self._drafts.clear()
             self.test_records.clear()
+            self.votes.clear()
             for path in self._folder.glob("*.draft") if self._folder else ():
                 if not path.name.startswith(f"{block}-"):
                     path.unlink()

@@ -1,4 +1,4 @@
-"""The honest miner: it proposes, reveals, predicts and votes."""
+"""The honest miner: it proposes, reveals, predicts, seals and votes."""
 
 import logging
 import math
@@ -9,8 +9,17 @@ from itertools import takewhile
 import numpy as np
 
 from pocl_chaincode.ballots import committee, describe_candidate, slate
-from pocl_chaincode.calls import Body, Decline, Predict, Propose, Reveal, Vote, commitment
-from pocl_chaincode.encoding import billionths, sha256, whole_billionths
+from pocl_chaincode.calls import (
+    Body,
+    Decline,
+    Predict,
+    Propose,
+    Reveal,
+    Vote,
+    commitment,
+    seal_vote,
+)
+from pocl_chaincode.encoding import billionths, digest, sha256, whole_billionths
 from pocl_chaincode.records import Contest, Phase
 from pocl_learning import scores
 from pocl_learning.cache import ArtifactCache
@@ -70,10 +79,10 @@ class Miner:
     def respond(self, turn: Turn, turns: Sequence[Turn]) -> Body | None:
         """The answer in one contest. `turns` are all that await the miner now."""
         block, contest = turn.block, turn.contest
+        if contest.phase == Phase.SEAL:
+            return seal_vote(self.name, self._vote(turn))
         if contest.phase == Phase.VOTE:
-            ranking = self.rank(turn)
-            below = self.draw_line(turn, ranking) if contest.terms.credit else 0
-            return Vote(block, contest.id, ranking, below)
+            return self._vote(turn)
         draft = self._draft(turn, turns)
         if contest.phase == Phase.PROPOSE:
             return self._propose(turn, draft)
@@ -105,6 +114,19 @@ class Miner:
         assessed = self._assess(turn)
         marked = takewhile(lambda name: assessed[name][0] != Mark.FAIR, reversed(ranking))
         return min(len(list(marked)), len(ranking) // 2)
+
+    def _vote(self, turn: Turn) -> Vote:
+        """Kept from sealing to casting. After a restart, judging again gives the same ballot."""
+        block, contest = turn.block, turn.contest
+        if contest.id not in self.drafts.votes:
+            ranking = self.rank(turn)
+            below = self.draw_line(turn, ranking) if contest.terms.credit else 0
+            salt = digest(self.identity.secret("ballots"), block, contest.id)
+            self.drafts.votes[contest.id] = Vote(block, contest.id, ranking, below, salt)
+        vote, sealed = self.drafts.votes[contest.id], contest.seals.get(self.name)
+        if sealed and sealed != seal_vote(self.name, vote).commitment:
+            raise Unable("its ballot changed after it was sealed")
+        return vote
 
     def _assess(self, turn: Turn) -> dict[str, tuple[Mark, float]]:
         if turn.assessed is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from pocl.behaviours.bloc import BlindBloc, Bloc, LineBloc
+from pocl.behaviours.bloc import Bloc, LineBloc
 from pocl.behaviours.copier import Copier
 from pocl.behaviours.free_rider import FreeRider, OldSteps
 from pocl.behaviours.inflate import Inflate
@@ -36,7 +36,6 @@ BEHAVIOURS: dict[str, type[Miner]] = {
     "label-flip": LabelFlip,
     "bloc": Bloc,
     "line-bloc": LineBloc,
-    "blind-bloc": BlindBloc,
     "silent": Silent,
 }
 

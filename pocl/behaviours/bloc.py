@@ -1,4 +1,4 @@
-"""Train honestly, and vote as one: last, with the other ballots in view."""
+"""Train honestly, and vote as one: where ballots are not sealed, last and with all in view."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pocl_chaincode.ballots import slate
 from pocl_chaincode.calls import Body, Propose
 from pocl_chaincode.records import Contest, Phase
-from pocl_chaincode.tally import Standing, calculate_standings
+from pocl_chaincode.tally import calculate_standings
 from pocl_miner.local_data import derive_seed
 from pocl_miner.miner import Miner
 from pocl_miner.turn import Turn
@@ -20,7 +20,7 @@ class Bloc(Miner):
 
     def respond(self, turn: Turn, turns: Sequence[Turn]) -> Body | None:
         contest = turn.contest
-        if contest.phase == Phase.VOTE:
+        if contest.phase == Phase.VOTE and not contest.terms.sealed:
             members = _find_members(contest)
             if not members.issuperset(contest.waiting) or self.name != contest.waiting[0]:
                 return None
@@ -34,33 +34,24 @@ class Bloc(Miner):
         """Members first, the neediest on top, and then the outsiders."""
         members, standings = _find_members(turn.contest), calculate_standings(turn.contest)
         allies = [each.name for each in reversed(standings) if each.name in members]
-        others = [each for each in standings if each.name not in members]
-        order = allies + self.order_others(turn, others, max(0, turn.contest.seats - len(allies)))
+        others = [each.name for each in standings if each.name not in members]
+        order = allies + self.order_others(others, max(0, turn.contest.seats - len(allies)))
         return tuple(sorted(slate(turn.contest, self.name), key=order.index))
 
-    def order_others(self, turn: Turn, others: list[Standing], spare: int) -> list[str]:
-        """Points go to those who cannot use them. Last come those who threaten members' seats."""
-        harmless = [each.name for each in others if each.is_out]
-        rivals = [each.name for each in others if not each.is_out]
-        return [*harmless, *rivals[:spare], *reversed(rivals[spare:])]
+    def order_others(self, others: list[str], spare: int) -> list[str]:
+        """Last come those who threaten the members' seats."""
+        return [*others[:spare], *reversed(others[spare:])]
 
 
 class LineBloc(Bloc):
     """It also puts as many outsiders below its line as a ballot allows."""
 
-    def order_others(self, turn: Turn, others: list[Standing], spare: int) -> list[str]:
-        """Last come those whom other judges have put there, and so are the nearest to being out."""
-        return [each.name for each in sorted(others, key=lambda s: (s.below, s.name))]
+    def order_others(self, others: list[str], spare: int) -> list[str]:
+        """By name, so that all members mark the same ones, step after step."""
+        return sorted(others)
 
     def draw_line(self, turn: Turn, ranking: Sequence[str]) -> int:
         return min(len(ranking) // 2, len(set(ranking) - _find_members(turn.contest)))
-
-
-class BlindBloc(LineBloc):
-    """It sees no ballot, as if they were sealed, so its members agree on targets by name."""
-
-    def order_others(self, turn: Turn, others: list[Standing], spare: int) -> list[str]:
-        return sorted(each.name for each in others)
 
 
 def _mark(name: str) -> int:

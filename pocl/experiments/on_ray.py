@@ -110,7 +110,7 @@ def _wanted(view: RoundView) -> Iterator[str | None]:
     """The artifacts that miners may read in the phases now open."""
     yield view.task.blueprint
     for contest in view.open_contests:
-        yield contest.base.weights if contest.base else None
-        if contest.phase in (Phase.PREDICT, Phase.VOTE):
+        yield from (contest.base.weights, contest.base.previous) if contest.base else ()
+        if contest.phase in (Phase.PREDICT, Phase.SEAL, Phase.VOTE):
             for proposal in contest.proposals.values():
                 yield from (proposal.records or proposal.weights, proposal.predictions)

@@ -120,7 +120,7 @@ def test_a_bloc_puts_its_members_first_and_gains_seats_under_the_papers_rules(pl
     assert seats(played) > seats(honest)
 
 
-@pytest.mark.parametrize("name", ["bloc", "line-bloc", "blind-bloc"])
+@pytest.mark.parametrize("name", ["bloc", "line-bloc"])
 def test_a_bloc_of_four_takes_little_more_than_its_share_of_seats(play, name):
     played = play(*[name] * 4, miners=10, winners=5, rounds=8)
     assert sum(played.share(f"m{n}", "wins") for n in range(1, 5)) <= 1.25 * 4 / 10

@@ -36,8 +36,8 @@ def refused(team, name, body):
 @pytest.mark.parametrize(
     ("task", "phases"),
     [
-        (TASK, ["propose", "reveal", "vote", "aggregate"]),
-        (BY_RECORDS, ["propose", "reveal", "predict", "vote", "aggregate"]),
+        (TASK, ["propose", "reveal", "seal", "vote", "aggregate"]),
+        (BY_RECORDS, ["propose", "reveal", "predict", "seal", "vote", "aggregate"]),
     ],
 )
 def test_each_phase_closes_as_soon_as_all_have_answered(task, phases):

@@ -24,11 +24,8 @@ class Voting(Consortium):
         self.vote = vote
         self.submit(task)
 
-    def answer(self, view, contest, name):
-        if contest.phase != Phase.VOTE:
-            return super().answer(view, contest, name)
-        ranking, below = self.vote(name, sorted(slate(contest, name), key=lambda m: int(m[1:])))
-        return Vote(view.round.block, contest.id, tuple(ranking), below)
+    def ballot(self, contest, judge):
+        return self.vote(judge, sorted(slate(contest, judge), key=lambda name: int(name[1:])))
 
     def seats(self, rounds):
         return Counter(name for _ in range(rounds) for name in self.play().round.seats)
@@ -102,6 +99,31 @@ def test_a_candidate_that_is_out_loses_its_seat_whatever_its_credit_and_is_fined
     assert team.credit["m3"] == 0  # An average share is 2 seats among 4.
     team.play(8)
     assert team.credit["m3"] == -3
+
+
+def test_no_ballot_shows_until_all_are_sealed_and_then_none_can_change():
+    team = Voting(by_name, miners=4)
+    team.start()
+    contest = team.reach(Phase.SEAL)
+    early = Vote(1, contest.id, ("m2", "m3", "m4"))
+    assert team.ask("m1", replace(early, salt="0" * 64)).code == "wrong_phase"
+    assert team.reach(Phase.VOTE).ballots == {}
+    for changed in (replace(early, ranking=("m3", "m2", "m4")), replace(early, below=1)):
+        assert team.ask("m1", changed).code == "not_sealed"
+    assert team.ask("m1", early).accepted
+
+
+def test_a_judge_that_sealed_nothing_casts_nothing_and_a_copied_seal_is_of_no_use():
+    team = Voting(by_name, miners=5)
+    view = team.start()
+    contest = team.reach(Phase.SEAL)
+    own = team.answer(view, contest, "m2")
+    team.do("m2", replace(own, commitment=team.answer(view, contest, "m3").commitment))
+    team.step(silent={"m1"})
+    team.expire()
+    assert team.contest.absent == {"m1": "missed_seal"}
+    assert team.ask("m1", Vote(1, contest.id, ("m2", "m3", "m4", "m5"))).code == "not_awaited"
+    assert team.ask("m2", team.votes[contest.id, "m2"]).code == "not_sealed"
 
 
 def test_a_line_above_half_of_a_ballot_is_refused():

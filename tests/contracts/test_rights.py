@@ -16,6 +16,7 @@ BY_RECORDS = replace(TASK, judging="records")
 @pytest.mark.parametrize(
     ("task", "phase", "artifact", "needing"),
     [
+        (TASK, Phase.SEAL, "weights", committee),
         (TASK, Phase.VOTE, "weights", committee),
         (BY_RECORDS, Phase.PREDICT, "records", assigned),
         (BY_RECORDS, Phase.VOTE, "predictions", committee),

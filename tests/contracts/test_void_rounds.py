@@ -68,7 +68,9 @@ def test_a_paused_task_can_be_cancelled():
     assert not team.ask("g2", ResumeTask("t")).accepted
 
 
-@pytest.mark.parametrize("phase", [Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT, Phase.VOTE])
+@pytest.mark.parametrize(
+    "phase", [Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT, Phase.SEAL, Phase.VOTE]
+)
 @pytest.mark.parametrize(("absent", "is_void"), [(2, False), (3, True)])
 def test_a_contest_that_more_than_half_have_left_is_void(phase, absent, is_void):
     team = Consortium(miners=5).submit(replace(TASK, judging="records"))
@@ -139,7 +141,9 @@ def test_a_removed_miner_is_not_waited_for_nor_dealt_data():
     assert read_current_miners(team.ledger) == ["m1", "m2", "m3"]
 
 
-@pytest.mark.parametrize("phase", [Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT, Phase.VOTE])
+@pytest.mark.parametrize(
+    "phase", [Phase.PROPOSE, Phase.REVEAL, Phase.PREDICT, Phase.SEAL, Phase.VOTE]
+)
 def test_a_removed_miner_does_not_win(phase):
     team = Consortium(miners=5).submit(replace(TASK, judging="records"))
     team.start()

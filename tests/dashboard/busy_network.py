@@ -17,7 +17,7 @@ from pocl_admin.context import AdminContext
 from pocl_admin.dashboard import create_blueprint
 from pocl_admin.governor import GovernorKey
 from pocl_chaincode.ballots import count_seats, slate
-from pocl_chaincode.calls import Propose, Transfer, Vote
+from pocl_chaincode.calls import Propose, Transfer
 from pocl_chaincode.encoding import billionths, digest, whole_billionths
 from pocl_chaincode.records import Verdict
 from pocl_chaincode.tables import HEAD, ROUND
@@ -57,11 +57,12 @@ class BusyNetwork(Consortium):
                 0.85, 1.1 + int(name[1:]) % 4 / 9
             )
             return replace(call, validation_loss=billionths(loss))
-        if isinstance(call, Vote):
-            cheat = self.miners[-1] if contest.step % 5 == 0 else None
-            merit = {m: self.random.gauss(int(m[1:]) % 4, 3) for m in slate(contest, name)}
-            return replace(call, ranking=tuple(sorted(merit, key=lambda m: (m != cheat, merit[m]))))
         return call
+
+    def ballot(self, contest, judge):
+        cheat = self.miners[-1] if contest.step % 5 == 0 else None
+        merit = {m: self.random.gauss(int(m[1:]) % 4, 3) for m in slate(contest, judge)}
+        return sorted(merit, key=lambda m: (m != cheat, merit[m])), len(merit) // 4
 
     def verdict(self, contest):
         ranking, seats = tally(contest), count_seats(contest)

@@ -20,6 +20,8 @@ NAMESPACES = ["unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
 def test_nothing_is_lost_when_each_kind_of_process_is_killed(tmp_path):
     cards = [
         ("kill a miner", "reveal"),
+        ("kill a miner", "seal"),
+        ("kill a miner", "vote"),
         ("kill the aggregator", "aggregate"),
         ("kill an admin app", "predict"),
         ("kill a chaincode server", "propose"),

@@ -140,7 +140,8 @@ def phase_badge(phase: Phase) -> Cell:
 def _phase(view: RoundView, contest: Contest, last_step: int) -> Cell:
     if contest.phase not in OPEN:
         return phase_badge(contest.phase)
-    phases = [p for p in OPEN if p != Phase.PREDICT or view.task.sends_records]
+    is_played = {Phase.PREDICT: view.task.sends_records, Phase.SEAL: contest.terms.sealed}
+    phases = [phase for phase in OPEN if is_played.get(phase, True)]
     shown = stages(contest.phase, phases.index(contest.phase), len(phases))
     if not contest.catch_up:
         return shown
@@ -155,6 +156,8 @@ def _find_answered(contest: Contest) -> Collection[str]:
             return [name for name, proposal in contest.proposals.items() if proposal.weights]
         case Phase.PREDICT:
             return contest.prediction_order
+        case Phase.SEAL:
+            return contest.seals
         case Phase.VOTE:
             return contest.ballots
         case _:
