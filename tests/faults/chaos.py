@@ -19,7 +19,7 @@ from rig import Rig, wait_until
 import faults
 from faults import Missed, Scene
 
-PHASES = ("propose", "reveal", "predict", "vote", "aggregate")
+PHASES = ("propose", "reveal", "predict", "seal", "vote", "aggregate")
 BETWEEN = "between rounds"
 ALWAYS = (*PHASES, BETWEEN)
 ATTEMPTS = 10
@@ -50,7 +50,7 @@ KINDS = {
     "skew an admin app by 8 s": (faults.skew_admin_slightly, PHASES),
     "skew an admin app by 45 s": (faults.skew_admin, ("reveal", "aggregate")),
     "skew a chaincode server": (partial(faults.skew, "chaincode", "endorser's clock"), PHASES),
-    "skew a miner": (partial(faults.skew, "miner", "set the clock right"), PHASES[:4]),
+    "skew a miner": (partial(faults.skew, "miner", "set the clock right"), PHASES[:5]),
 }
 """Each fault, and a phase for each of its cards in the deck. The cheap ones have more."""
 
