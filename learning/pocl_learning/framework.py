@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pocl_learning.blueprint import Blueprint
+from pocl_learning.data.reading import Reading
 from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
 from pocl_learning.trainer import Trainer
@@ -30,7 +31,7 @@ class Framework(NamedTuple):
     blueprint: type[Blueprint]
     """`trainer` and `export` are given only blueprints of this type."""
     draft_built_in: Callable[[str, Schema, int], tuple[Blueprint, Weights]]
-    draft_file: Callable[[Path, Schema], tuple[Blueprint, Weights]]
+    draft_file: Callable[[Path, Schema, Reading | None], tuple[Blueprint, Weights]]
     trainer: Callable[[Any, Training], Trainer]
     export: Callable[[Any, Weights, Path], None]
     load_exported: Callable[[Path], Exported]

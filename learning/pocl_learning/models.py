@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from pocl_learning.blueprint import MAX_BYTES, VERSION, Blueprint
+from pocl_learning.data.reading import Reading
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
 from pocl_learning.framework import Exported, Framework
@@ -19,6 +20,7 @@ FRAMEWORKS = {"keras": KERAS}
 BUILT_IN_MODELS = {name: owner for owner in FRAMEWORKS.values() for name in owner.built_in}
 _BY_SUFFIX = {framework.suffix: framework for framework in FRAMEWORKS.values()}
 _BY_BLUEPRINT = {framework.blueprint: framework for framework in FRAMEWORKS.values()}
+_NOTHING_SET = Reading()
 
 
 class _Heading(msgspec.Struct):
@@ -26,18 +28,29 @@ class _Heading(msgspec.Struct):
     framework: str = "keras"
 
 
-def draft(model: str | Path, schema: Schema, seed: int) -> tuple[Blueprint, Weights]:
-    """The blueprint and first weights of a built-in model, or of a model's file."""
+def draft(
+    model: str | Path, schema: Schema, seed: int, reading: Reading | None = _NOTHING_SET
+) -> tuple[Blueprint, Weights]:
+    """The blueprint and first weights of a built-in model, or of a model's file.
+
+    A file that leaves its units in doubt is refused, unless `reading` settles them. With None they
+    are guessed, as they were for a task of format 1.
+    """
     if isinstance(model, str) and model in BUILT_IN_MODELS:
         return BUILT_IN_MODELS[model].draft_built_in(model, schema, seed)
     path = Path(model)
+    if path.suffix not in _BY_SUFFIX and path.exists():
+        raise BadInput(
+            f"{model}: only a .keras file can be a task's model; load this one with Keras 3, and "
+            'call model.save("name.keras")'
+        )
     if path.suffix not in _BY_SUFFIX:
         raise BadInput(
             f"there is no model {str(model)!r}; name one of {', '.join(BUILT_IN_MODELS)}, or a "
             'file made by model.save("name.keras")'
         )
     try:
-        return _BY_SUFFIX[path.suffix].draft_file(path, schema)
+        return _BY_SUFFIX[path.suffix].draft_file(path, schema, reading)
     except BadInput as error:
         raise BadInput(f"{model}: {error}") from error
 

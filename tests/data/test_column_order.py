@@ -28,6 +28,7 @@ def experiment(folder, frame, model):
     frame.to_csv(folder / "visits.csv", index=False)
     task = {"model": str(model), "rounds": 1, "winners": 2, "learning_rate": 1e-9}
     data = {"source": "visits.csv", "label": "cost", "scaling": "none"}
+    data |= {"target_scaling": "none"} if model == "mine.keras" else {}
     return save(folder, {"task": task, "data": data, "miners": 3})
 
 
@@ -67,6 +68,11 @@ def test_an_exported_model_keeps_its_order_in_a_task_whose_source_has_another(ex
         "age",
     ]
     assert predict(again, tmp_path) == pytest.approx(423)
+
+
+def test_an_exported_model_is_refused_a_source_whose_categories_stand_elsewhere(exported, tmp_path):
+    file = experiment(tmp_path, VISITS.replace("north", "west"), exported)
+    assert "'site' by the categories 'north', 'south'" in pocl("run", file, code=2)
 
 
 def prepare(folder, frame, **options):

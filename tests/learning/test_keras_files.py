@@ -1,5 +1,6 @@
 """Users' models, from their file through training to the exported file."""
 
+import shutil
 import zipfile
 
 import numpy as np
@@ -7,12 +8,14 @@ import pytest
 from learning_cases import numbers, pixels, same, sample, table, train_once
 
 from pocl_learning import backend, models, scores
+from pocl_learning.data.reading import Reading
 from pocl_learning.errors import BadInput
 from pocl_learning.methods import Method, combine
 from pocl_learning.models import draft, make_trainer, read_blueprint
 from pocl_learning.training import Training
 from pocl_learning.weights.clipping import check_update, update_norms
 
+NOTHING_SET = Reading()
 TOKENS = numbers((5,), 2, dtype="int32", low=(0.0,), high=(9.0,))
 
 
@@ -24,9 +27,9 @@ def keras():
 
 @pytest.fixture
 def adopt(tmp_path):
-    def adopt(model, schema, **settings):
+    def adopt(model, schema, reading=NOTHING_SET, **settings):
         model.save(tmp_path / "mine.keras")
-        blueprint, weights = draft(tmp_path / "mine.keras", schema, 0)
+        blueprint, weights = draft(tmp_path / "mine.keras", schema, 0, reading)
         blueprint = read_blueprint(blueprint.dump())
         return blueprint, make_trainer(blueprint, Training(**settings)), weights
 
@@ -115,12 +118,40 @@ def test_constraints_and_regularisers_apply(keras, adopt):
     assert bias == pytest.approx(1 - 0.001 * 2 * 250, abs=0.001)
 
 
-@pytest.mark.parametrize(("activation", "expected"), [(None, 1200), ("relu", 2)])
-def test_a_target_is_scaled_unless_the_model_bounds_it(keras, adopt, activation, expected):
+@pytest.mark.parametrize(
+    ("activation", "reading", "expected"),
+    [
+        (None, Reading(), 1200),
+        (None, Reading(target_scaling="none"), 2),
+        ("relu", Reading(target_scaling="none"), 2),
+        ("relu", Reading(target_scaling="spread"), 200),
+        ("relu", None, 2),  # as a task of format 1 was drafted
+    ],
+)
+def test_the_answer_is_in_the_units_that_the_task_states(
+    keras, adopt, activation, reading, expected
+):
     dense = keras.layers.Dense(1, activation, kernel_initializer="ones")
-    _, trainer, start = adopt(chain(keras, (4,), dense), table())
+    _, trainer, start = adopt(chain(keras, (4,), dense), table(), reading)
     # The scaled age is 1, and so is the town's own input.
     assert trainer.predict(start, np.array([[60, 2]])) == pytest.approx([expected])
+
+
+def test_a_model_that_leaves_its_units_in_doubt_is_refused(keras, adopt):
+    layers, x = keras.layers, keras.Input((4,))
+    trained = chain(keras, (4,), layers.Dense(1))
+    trained.set_weights([np.ones((4, 1)), np.ones(1)])
+    bounded = chain(keras, (4,), layers.Dense(1, "relu"))
+    for model, reading, reason in [
+        (chain(keras, (4,), layers.Masking(), layers.Dense(1)), Reading(), "Masking.*data.scaling"),
+        (keras.Model(x, layers.Dense(1)(x - 100)), Reading(), "Subtract.*data.scaling"),
+        (trained, Reading(), "trained.*data.scaling"),
+        (trained, Reading(scaling="none"), "trained.*data.target_scaling"),
+        (bounded, Reading(), "ends in relu"),
+        (bounded, Reading(target_scaling="standard"), "ends in relu"),
+    ]:
+        with pytest.raises(BadInput, match=reason):
+            adopt(model, table(), reading)
 
 
 @pytest.mark.parametrize("classes", [0, 2])
@@ -144,6 +175,8 @@ def test_an_exported_table_model_takes_raw_cells_and_can_start_a_task(keras, tmp
 
 def test_models_that_do_not_fit_or_hold_code_are_refused(keras, adopt):
     layers, a, b = keras.layers, keras.Input((2,)), keras.Input((2,))
+    text = keras.Input((1,), dtype="string")
+    words = layers.TextVectorization(vocabulary=["a", "b"], output_mode="count")
     short = chain(keras, (5,), layers.Embedding(9, 2), layers.Flatten(), layers.Dense(2))
     for model, schema, reason in [
         (chain(keras, (5,), layers.Dense(3)), numbers(), r"shape \(5,\), but the data's have \(4,"),
@@ -151,6 +184,8 @@ def test_models_that_do_not_fit_or_hold_code_are_refused(keras, adopt):
         (chain(keras, (4,), layers.Dense(3, trainable=False)), numbers(), "nothing to train"),
         (chain(keras, (4,), layers.Lambda(keras.ops.abs)), numbers(), "uses Lambda"),
         (keras.Model([a, b], layers.Dense(3)(a + b)), numbers(), "2 inputs"),
+        (keras.Model(a, [layers.Dense(3)(a), a + 1]), numbers(), "2 outputs.*keep that label's"),
+        (keras.Model(text, layers.Dense(3)(words(text))), numbers(), "takes text; turn"),
         (short, TOKENS, "input_dim"),
     ]:
         with pytest.raises(BadInput, match=f"mine.keras: .*{reason}"):
@@ -162,6 +197,8 @@ def test_damaged_and_foreign_files_are_refused(keras, tmp_path):
     chain(keras, (4,), keras.layers.Dense(3)).save(whole)
     with pytest.raises(BadInput, match="use a file from `pocl export`"):
         models.load_exported(whole)
+    with pytest.raises(BadInput, match=r"mine\.h5: only a \.keras file"):
+        draft(shutil.copy(whole, tmp_path / "mine.h5"), numbers(), 0)
     path.write_bytes(whole.read_bytes()[:500])
     with pytest.raises(BadInput, match=r"no readable config\.json"):
         draft(path, numbers(), 0)

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
 Scalar = str | int | float | bool
@@ -10,12 +11,16 @@ Scalar = str | int | float | bool
 
 
 class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Keys of an experiment's `data:` block. docs/data.md describes each."""
+    """Keys of an experiment's `data:` block. docs/data.md describes each.
+
+    A new key defaults to UNSET, which is not encoded, so that a stored run still resumes.
+    """
 
     label: str | None = None
     kind: Literal["classification", "regression"] | None = None
     classes: tuple[Scalar, ...] = ()
-    scaling: Literal["standard", "none"] | None = None
+    scaling: Literal["standard", "unit", "none"] | None = None
+    target_scaling: Literal["standard", "spread", "none"] | UnsetType = UNSET
 
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()

@@ -40,12 +40,16 @@ _IMAGES = re.compile(
 def load_source(source: str | Path, reading: Reading, seed: int) -> Dataset:
     """Fix a task's schema from a built-in name (a str) or a path, and return its records."""
     if isinstance(source, Path):
-        return _format_of(source).source(source, reading, seed)
-    if source not in BUILT_IN:
+        dataset = _format_of(source).source(source, reading, seed)
+    elif source in BUILT_IN:
+        dataset = load_built_in(source, reading, seed)
+    else:
         raise BadInput(
             f"{quoted(source)} is no built-in data set; use one of {choices(BUILT_IN, source)}"
         )
-    return load_built_in(source, reading, seed)
+    if reading.scaling == "unit" and dataset.schema.dtype != "uint8":
+        raise BadInput(f"{source}: `scaling: unit` is for images of bytes; use standard or none")
+    return dataset
 
 
 def load_own(path: Path, schema: Schema, reading: Reading = _DEFAULTS) -> Records:

@@ -50,6 +50,10 @@ _ENTRY_KEYS = {
     "shared_object_id", "compile_config",
 }  # fmt: skip
 _DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_TOKENISE = (
+    "turn the text into token numbers outside the model, save those as the data, and begin the "
+    "model at its Embedding"
+)
 _SWITCHES = {
     "stateful": "it would carry one batch's state into the next",
     "unroll": "its graph would grow with the sequence",
@@ -91,6 +95,8 @@ def _check(value: Any, place: str, depth: int) -> int:
     for key, item in value.items():
         if key in _SWITCHES and item:
             raise BadInput(f"{place} sets {key}, but {_SWITCHES[key]}; switch it off")
+        if key == "dtype" and item == "string":
+            raise BadInput(f"{place} takes text; {_TOKENISE}")
         if key == "dtype" and item is not None and item not in _DTYPES:
             raise BadInput(f"{place} has the dtype {item!s:.80}; use float32")
         layers += _check(item, place, depth + 1)
@@ -101,6 +107,8 @@ def _check_class(entry: dict[str, Any], place: str) -> None:
     name, module = entry["class_name"], entry.get("module")
     if name in _VALUES and entry.keys() <= {"class_name", "config"}:
         return
+    if name in ("TextVectorization", "StringLookup"):
+        raise BadInput(f"{place} takes text; {_TOKENISE}")
     if not (
         (str(module), str(name)) in _CLASSES
         and entry.get("registered_name") in (None, name)

@@ -95,10 +95,14 @@ def _deserialize(architecture: dict[str, Any]) -> Any:
         ends = len(model.inputs), len(model.outputs)
     except Exception as error:  # Keras raises many kinds for a configuration that it cannot build.
         raise BadInput(f"Keras cannot build the model: {reason(error)}") from error
-    if ends != (1, 1):
+    if ends[0] != 1:
         raise BadInput(
-            f"the model has {ends[0]} inputs and {ends[1]} outputs; give it one of each, and "
-            "slice the input inside the model"
+            f"the model has {ends[0]} inputs; give it one, and slice that inside the model"
+        )
+    if ends[1] != 1:
+        raise BadInput(
+            f"the model has {ends[1]} outputs, and a task has one label; keep that label's output, "
+            "as in keras.Model(model.input, model.outputs[0])"
         )
     return model
 

@@ -1,31 +1,32 @@
 """A user's .keras file as a task's model."""
 
+import logging
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from pocl_learning.blueprint import MAX_BYTES
+from pocl_learning.data.names import choices, fold, positions, quoted
+from pocl_learning.data.reading import Reading
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
-from pocl_learning.keras import allowed, architecture
+from pocl_learning.keras import allowed, architecture, units
 from pocl_learning.keras.blueprint import KerasBlueprint
 from pocl_learning.keras.model import Model
 from pocl_learning.weights.tensors import Weights
 
-_ENCODERS = ("Embedding", "CategoryEncoding")
-_SCALERS = ("Rescaling", "Normalization")
-_ARITHMETIC = ("Divide", "TrueDivide", "Multiply")
-_SQUASHES = ("softmax", "sigmoid", "hard_sigmoid", "sparsemax")
+_log = logging.getLogger(__name__)
+
 _DROPPED = ("compile_config", "shared_object_id", "unroll")
 
 
-def draft(path: Path, schema: Schema) -> tuple[KerasBlueprint, Weights]:
+def draft(path: Path, schema: Schema, reading: Reading | None) -> tuple[KerasBlueprint, Weights]:
     config = read_config(path)
-    model = read_model(path, config)
+    model, trained = _load(path, config)
     weights = {}
     for key, variable in architecture.keyed_variables(model).items():
         value = np.asarray(variable.numpy())
@@ -35,17 +36,41 @@ def draft(path: Path, schema: Schema) -> tuple[KerasBlueprint, Weights]:
         weights[key] = value.astype(np.float32 if value.dtype.kind == "f" else np.int64)
 
     parts = list(architecture.operations(model))
-    raw_inputs = _scales_inputs(parts) or "int" in model.inputs[0].dtype
-    blueprint = KerasBlueprint(
-        architecture=config,
-        schema=schema,
-        raw_inputs=raw_inputs,
-        outputs=_class_outputs(parts) if schema.classes else _target_outputs(parts, raw_inputs),
-    )
+    if reading and (earlier := _exported_schema(path)):
+        _check_meanings(earlier, schema)
+        reading = msgspec.structs.replace(reading, scaling="none", target_scaling="none")
+    blueprint = units.fit_units(config, model, trained, schema, reading)
     if len(blueprint.dump()) > MAX_BYTES:
         raise BadInput(f"its configuration is over {MAX_BYTES >> 20} MiB; simplify it")
     _try_out(blueprint, model, embeds=any(type(part).__name__ == "Embedding" for part in parts))
+    # A warning, so that it is seen without any setting.
+    _log.warning("%s %s", path.name, units.describe(blueprint))
     return blueprint, weights
+
+
+def _exported_schema(path: Path) -> Schema | None:
+    """Only a file from `pocl export` has one. It takes raw records, and answers in raw units."""
+    try:
+        return msgspec.convert(read_member(path, "pocl.json")["schema"], Schema)
+    except (BadInput, KeyError, TypeError, msgspec.ValidationError):
+        return None
+
+
+def _check_meanings(earlier: Schema, schema: Schema) -> None:
+    """An exported model knows categories and classes by their places."""
+    for old, new in zip(earlier.columns, schema.columns, strict=False):
+        moved = positions(new.categories, old.categories) != np.arange(len(new.categories))
+        if fold(old.name) == fold(new.name) and moved.any():
+            raise BadInput(
+                f"it knows the column {quoted(old.name)} by the categories"
+                f" {choices(old.categories)}, but the source has {choices(new.categories)};"
+                " give it a source with the same ones"
+            )
+    places = positions(schema.classes, earlier.classes)
+    if ((places >= 0) & (places != np.arange(len(places)))).any():
+        raise BadInput(
+            f"its classes are {choices(earlier.classes)}; list them so in `data.classes`"
+        )
 
 
 def _try_out(blueprint: KerasBlueprint, core: Any, embeds: bool) -> None:
@@ -76,15 +101,27 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def read_model(path: Path, config: dict[str, Any]) -> Any:
+    return _load(path, config)[0]
+
+
+def _load(path: Path, config: dict[str, Any]) -> tuple[Any, bool]:
+    """The model, and whether it has been trained: some weight that starts at zero has moved."""
     architecture.outline(config)
     model = architecture.allocate(config)
+    zeros = [variable for variable in _learned(model) if not variable.numpy().any()]
     try:
         model.load_weights(path.resolve())
     except Exception as error:  # h5py and Keras raise many kinds for a damaged file.
         raise BadInput(
             f"its weights cannot be read ({architecture.reason(error)}); save the model again"
         ) from error
-    return model
+    return model, any(variable.numpy().any() for variable in zeros)
+
+
+def _learned(model: Any) -> list[Any]:
+    """A Normalization's weights are left out: adapting it to the data is no training."""
+    parts = (p for p in architecture.operations(model) if type(p).__name__ != "Normalization")
+    return [variable for part in parts for variable in getattr(part, "weights", ())]
 
 
 def read_member(path: Path, name: str) -> Any:
@@ -117,43 +154,3 @@ def _tidy(value: Any, depth: int) -> Any:
     if isinstance(tidy.get("batch_shape"), list):
         tidy["batch_shape"] = [None, *tidy["batch_shape"][1:]]
     return tidy
-
-
-def _scales_inputs(parts: list[Any]) -> bool:
-    """Whether the model embeds its inputs, or scales them before any layer that learns."""
-    if any(type(part).__name__ in _ENCODERS for part in parts):
-        return True
-    first = next(part for part in parts if _rescales(part) or getattr(part, "weights", None))
-    return _rescales(first)
-
-
-def _rescales(part: Any) -> bool:
-    name = type(part).__name__
-    # The layer named Multiply joins two branches; the operation is how Keras records `x * 2`.
-    return name in _SCALERS or (name in _ARITHMETIC and not hasattr(part, "weights"))
-
-
-def _last_activation(parts: list[Any]) -> str:
-    for part in reversed(parts):
-        name = type(part).__name__.lower()
-        if name in (*_SQUASHES, "relu", "exp", "tanh"):
-            return name
-        if activation := getattr(part, "activation", None):
-            return str(activation.__name__)
-    return "linear"
-
-
-def _class_outputs(parts: list[Any]) -> Literal["logits", "probabilities"]:
-    return "probabilities" if _last_activation(parts) in _SQUASHES else "logits"
-
-
-def _target_outputs(parts: list[Any], raw_inputs: bool) -> Literal["scaled", "raw"]:
-    """A scaled target is far easier to learn, but some models have already chosen their units."""
-    last = next(
-        part for part in reversed(parts) if _rescales(part) or getattr(part, "weights", None)
-    )
-    if _rescales(last) or _last_activation(parts) != "linear":
-        return "raw"
-    bias = getattr(last, "bias", None)
-    was_trained = bias is not None and bias.numpy().any()
-    return "raw" if raw_inputs and was_trained else "scaled"
