@@ -114,7 +114,8 @@ def prepare_task(
     elif isinstance(model, Path):
         dataset = dataset.with_column_order(models.exported_columns(model))
     try:
-        blueprint, weights = models.draft(model, dataset.schema, file.seed)
+        stated = None if as_format_1 else reading
+        blueprint, weights = models.draft(model, dataset.schema, file.seed, stated)
     except BadInput as error:
         document.refuse("task.model", str(error))
 
