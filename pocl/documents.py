@@ -17,6 +17,8 @@ T = TypeVar("T")
 MAX_BYTES = 8 << 20
 MAX_DEPTH = 20
 MAX_VALUES = 1_000_000
+# Where YAML needs a space: in the indentation, and after a key.
+_NO_BREAK_SPACE = re.compile(rb"^[ -]*+(\w+:)?\xc2\xa0", re.MULTILINE)
 
 
 @dataclass
@@ -89,6 +91,12 @@ class Document:
         return self.locate(value)
 
     def _parse(self, text: bytes, place: str) -> Any:
+        if space := _NO_BREAK_SPACE.search(text):
+            number = text.count(b"\n", 0, space.start()) + 1
+            raise BadInput(
+                f"{self.name}, line {number}: has a no-break space, as text from a web page often"
+                " does; replace each with an ordinary space"
+            )
         try:
             node = yaml.compose(text, yaml.SafeLoader)
         except RecursionError:

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
@@ -28,7 +28,9 @@ from pocl_ledger.files import read_pieces, write_file
 log = logging.getLogger(__name__)
 
 # HDF5 and tar are left out: both can hold links to other files of this host.
-SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".npz", ".zip")
+SUFFIXES = (
+    ".csv", ".tsv", ".txt", ".data", ".csv.gz", ".csv.zip", ".parquet", ".xlsx", ".npz", ".zip"
+)  # fmt: skip
 
 _SECONDS = 600
 _one_at_a_time = threading.Lock()
@@ -81,8 +83,8 @@ def _settle(given: str | FileStorage, place: str, suffixes: Sequence[str], stem:
             raise Unusable(f"{place} must be an upload, or one of {', '.join(names)}")
         return given
     name = given.filename or ""
-    suffix = PurePosixPath(name).suffix.lower()
-    if suffix not in suffixes:
+    suffix = next(filter(name.lower().endswith, suffixes), None)
+    if suffix is None:
         raise Unusable(f"{name[:100]} must be a file that ends in {', '.join(suffixes)}")
     given.save(stem.with_suffix(suffix))
     return stem.name + suffix
@@ -137,10 +139,18 @@ def _choices_here() -> None:
 
 def _prepare_here() -> None:
     from pocl.documents import Document
+    from pocl.tasks.preparing import TaskFile
     from pocl.tasks.submitting import prepare_for_miners
+    from pocl_learning.data.sources import is_table
+    from pocl_learning.data.survey import survey_table
 
     request = msgspec.json.decode(Path("request.json").read_bytes(), type=_Request)
     document = Document("the form", Path.cwd(), request.file)
+    file = document.convert(TaskFile)
+    if file.data.label and is_table(source := Path(file.data.source)):
+        # As `pocl init` does, so that ids and names are left out.
+        reading = survey_table(source, file.data, file.seed).reading
+        request.file["data"] |= {"columns": reading.columns, "header": reading.header}
     prepared = prepare_for_miners(document, request.name, request.miners)
     for artifact in prepared.artifacts:
         Path(f"{sha256(artifact)}.artifact").write_bytes(artifact)

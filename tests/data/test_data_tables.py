@@ -199,16 +199,15 @@ def test_decimal_settles_the_doubt(save, clean):
         (CLEAN.replace("1510.75", "about 1510"), r"line 3, column 'income': 'about 1510' is not a"),
         (CLEAN.replace("1510.75", "1e99"), r"line 3, column 'income'.*too large"),
         (CLEAN.replace("1510.75", "1510,75"), r"line 3: 'ill' stands in column 5"),
-        (CLEAN.replace("1510.75,", ""), r"line 3: has 3 of the header's 4 cells"),
+        (CLEAN.replace("1510.75,", ""), r"line 3: has 3 of the table's 4 cells"),
         (CLEAN.replace("1510.75", '"1510'), r"line 3.*quotation marks"),
-        (CLEAN.replace("ill", "", 1), r"line 3, column 'diagnosis': the record has no label"),
+        (CLEAN.replace("ill", "", 6), r"line 3, column 'diagnosis': the record has no label"),
         (CLEAN + "590,117000,Total,ill\n", r"line 22: 'Total' marks a row of totals"),
         (CLEAN.replace("income", "Age"), r"line 1: two columns are named 'Age'"),
         (CLEAN.replace("diagnosis", "diagnose"), r"no column 'diagnosis', only 'diagnose'"),
         (CLEAN.replace("ill", "benign"), r"two classes or more"),
-        (as_text(ROWS), r"line 1: holds values"),
+        (as_text(ROWS), r"begins with a record and not a header"),
         (as_text([HEADER]), r"too few records"),
-        (with_income(lambda i: f"${i}"), r"line 2, column 'income': '\$1000.25' is not a"),
         (with_income(lambda i: f"note {i}"), r"'income': holds 20 different texts.*`ignore`"),
         (with_income(lambda i: ""), r"'income': has no values"),
         ("", r"is empty"),
@@ -222,7 +221,7 @@ def test_a_faulty_table_is_refused_with_its_place(text, message, save):
         load_source(save(text), READING, 0)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "mac-roman"])
 def test_another_encoding_is_named_and_never_guessed(encoding, save, clean):
     path = save(CLEAN, encoding=encoding)
     with pytest.raises(BadInput, match="set `encoding`"):

@@ -48,7 +48,13 @@ def test_init_finds_the_label_and_leaves_out_what_nothing_can_learn_from(tmp_pat
     assert "predicts result" in pocl("init", "visits.csv")
     data = read_experiment(tmp_path / "experiment.yaml").file.data
     assert (data.source, data.label, data.kind) == ("visits.csv", "result", "classification")
-    assert data.ignore == ("patient id", "name: #1", "notes")
+    assert data.columns == {
+        "patient id": "ignore",
+        "dose, mg": "number",
+        "site": "category",
+        "name: #1": "ignore",
+        "notes": "ignore",
+    }
 
 
 def test_init_writes_its_options_down_and_any_name_stays_text(tmp_path):
@@ -57,8 +63,8 @@ def test_init_writes_its_options_down_and_any_name_stays_text(tmp_path):
     options = ["--label", "NULL", "--categorical", "a\nseed: 9", "--decimal", ","]
     pocl("init", "visits.csv", *options, "--encoding", "utf-16", "--ignore", "result")
     data = read_experiment(tmp_path / "experiment.yaml").file.data
-    assert (data.label, data.kind, data.categorical) == ("null", "regression", ("a\nseed: 9",))
-    assert (data.decimal, data.encoding, data.ignore[0]) == (",", "utf-16", "result")
+    assert (data.label, data.kind, data.columns["a\nseed: 9"]) == ("null", "regression", "category")
+    assert (data.decimal, data.encoding, data.columns["result"]) == (",", "utf-16", "ignore")
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,12 @@ class Dataset(NamedTuple):
     def with_column_order(self, names: Sequence[str]) -> "Dataset":
         """A table with its columns in this order, if these are its columns, and otherwise as is."""
         schema = self.schema
-        order = positions(names, [column.name for column in schema.columns]).tolist()
-        if not order or sorted(order) != list(range(len(schema.columns))):
+        own = [column.name for column in schema.columns]
+        places = positions(own, names)
+        if not own or sorted(places) != sorted(positions(names, names)):
             return self
+        # Stable, since the parts of a date share its name.
+        order = np.argsort(places, kind="stable").tolist()
         ordered = {
             field: tuple(getattr(schema, field)[at] for at in order)
             for field in ("columns", "low", "high", "offset", "scale")

@@ -1,14 +1,20 @@
 """A table file as a grid of text, before anyone knows which row is its header."""
 
+import bz2
+import codecs
 import csv
+import gzip
+import io
 import itertools
+import lzma
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +39,12 @@ TOP_ROWS = 200
 
 # The comma comes last and so loses a tie: it also appears in numbers and in prose.
 _SEPARATORS = "\t;|,"
+_UNPACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_LINED_UP = re.compile(r" *[-\d.?NA]+ {2,}[-\d.?NA]+ ")
 _BATCH_CELLS = 200_000
 _FILLED_CELL = re.compile(rb"""\br=["']([A-Z]{1,3})(\d{1,9})["'][^<>]{0,200}(?<!/)>""")
 # A stored number is written so that its point cannot be taken to group thousands.
@@ -58,6 +70,10 @@ class Grid:
     def place(self, row: int) -> str:
         return f"{self.where}, {self.unit} {self.lines[row]}"
 
+    def take(self, rows: Array) -> "Grid":
+        columns = [column.take(rows) for column in self.columns]
+        return replace(self, columns=columns, lines=self.lines[rows], widths=self.widths[rows])
+
 
 def read_grids(path: Path, reading: Reading) -> list[Grid]:
     """The file's grid, or one for each sheet of a workbook that may hold the table."""
@@ -74,9 +90,35 @@ def read_grids(path: Path, reading: Reading) -> list[Grid]:
                 return [_delimited(path, reading.encoding)]
 
 
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Any]:
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            check_zip(path, archive, MAX_TEXT_BYTES)
+            # macOS adds a hidden file for each that it packs.
+            names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|$)", name)]
+            if len(names) != 1:
+                raise BadInput(f"{path}: holds {choices(names)}; unpack the one table to read")
+            with archive.open(names[0]) as file:
+                yield file
+    elif suffix in _UNPACKERS:
+        with _UNPACKERS[suffix](path) as file:
+            # Seeking unpacks without keeping, and stops at the end.
+            check_limit(path, file.seek(MAX_TEXT_BYTES + 1), MAX_TEXT_BYTES, "unpacked bytes")
+            file.seek(0)
+            yield file
+    else:
+        with path.open("rb") as file:
+            yield file
+
+
 def _delimited(path: Path, encoding: str | None) -> Grid:
     try:
-        with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
+        with _unpacked(path) as data:
+            if data.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                encoding = encoding or "utf-16"
+            file = io.TextIOWrapper(data, encoding or "utf-8-sig", newline="")
             separator = _separator(list(itertools.islice(limited_lines(path, file), TOP_ROWS)))
             file.seek(0)
             return Grid(str(path), *_collect(path, _rows(path, file, separator)), "line", separator)
@@ -88,22 +130,30 @@ def _delimited(path: Path, encoding: str | None) -> Grid:
 
 
 def _separator(lines: list[str]) -> str:
-    """The one that cuts most lines into the same number of cells."""
+    """The one that cuts most lines into the same number of cells, or spaces if none does."""
 
     def agreeing(separator: str) -> int:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows = csv.reader(_spaced(lines, separator), delimiter=separator, skipinitialspace=True)
         try:
             widths = Counter(len(row) for row in rows if len(row) > 1)
         except csv.Error:
             return 0
         return max(widths.values(), default=0)
 
-    return max(_SEPARATORS, key=agreeing)
+    best = max(_SEPARATORS, key=agreeing)
+    # Some files line up their numbers with spaces, and put one tab before a name.
+    if best == "\t" and all(_LINED_UP.match(line) for line in lines if line.strip()):
+        return " "
+    return " " if agreeing(" ") > max(2 * agreeing(best), 1) else best
+
+
+def _spaced(lines: Iterable[str], separator: str) -> Iterable[str]:
+    return (line.replace("\t", " ").strip() for line in lines) if separator == " " else lines
 
 
 def _rows(path: Path, file: TextIO, separator: str) -> Iterator[tuple[int, list[str]]]:
     # Strict, or a quote left open would swallow the rows after it.
-    lines = limited_lines(path, file)
+    lines = _spaced(limited_lines(path, file), separator)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:

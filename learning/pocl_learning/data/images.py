@@ -45,7 +45,10 @@ def read_images(path: Path, reading: Reading, shape: tuple[int, ...] | None) -> 
     with reading_as(path, "a folder, tar or zip of images"):
         files = dict(sorted(_files(path), key=lambda file: file[0].parts))
     if not files and shape is None:
-        raise BadInput(f"{path}: holds no images; put them in one folder for each class")
+        raise BadInput(
+            f"{path}: holds no images; put them in one folder for each class. For a table, give"
+            " its own file, or a zip of it alone whose name ends in .csv.zip"
+        )
     if shape and (len(shape) < 2 or shape[2:] not in ((), (1,), (3,))):
         raise BadInput(f"{path}: the task's records have the shape {shape}, which no image has")
     train, test = _train_and_test(path, list(files))

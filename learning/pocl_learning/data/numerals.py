@@ -4,6 +4,7 @@ A cell's value follows from that cell, the separator and `decimal` alone. Other 
 have it refused as ambiguous, so a withheld row never changes the value of a row that is kept.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -13,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pocl_learning.data.amounts import is_currency, split_amounts
 from pocl_learning.data.headers import Table
 from pocl_learning.data.names import quoted
 from pocl_learning.data.records import Array
-from pocl_learning.errors import BadInput
 
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."])
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", ".")
+_ALSO_MISSING = ("--", "\u2013", "\u2014", "unknown", "missing", "#div/0!", "#value!", "#num!")
 _SPACES = " \u00a0\u2009\u202f'\u2019"
-_AMOUNT = r"^[(+-]*[$€£¥]? ?[+-]?\d[\d.,]* ?[%$€£¥)-]?$"
 
 
 def _pattern(mark: str, group: str) -> str:
@@ -31,60 +32,86 @@ def _pattern(mark: str, group: str) -> str:
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
 
 
-class _Forms(NamedTuple):
-    """For each cell, the ways in which it can be read."""
+class Forms(NamedTuple):
+    """For each cell of a column, the ways in which it can be read."""
 
+    digits: pa.ChunkedArray
+    """The cell without its unit."""
     point: Array
     comma: Array
     missing: Array
+    plain: Array
+    """A number and nothing else."""
+    bounded: Array
+    units: Array
+
+    @property
+    def numbers(self) -> Array:
+        return np.asarray(self.point | self.comma)
+
+    @property
+    def unit(self) -> str:
+        """The commonest unit, if any."""
+        return max(
+            counts := Counter(self.units[self.units != ""]), key=counts.__getitem__, default=""
+        )
 
 
 def are_missing(table: Table, name: str) -> Array:
-    return _forms(table)[name].missing
+    return forms_of(table, name).missing
 
 
-def holds_numbers(table: Table, name: str) -> bool:
-    """Whether a column is meant as numbers, so that text in it is a slip and not a category."""
-    forms = _forms(table)[name]
-    numbers = forms.point | forms.comma
-    others = table.columns[name].filter(~(numbers | forms.missing))
-    amounts = _matches(others.filter(_matches(others, _AMOUNT)), r"[%$€£¥)]|-$")
-    return bool(2 * (numbers.sum() + amounts.sum()) > (~forms.missing).sum())
-
-
-def read_numbers(table: Table, names: Sequence[str], decimal: str | None, cure: str) -> Array:
-    """The named columns as a float32 matrix, with NaN for empty cells."""
-    forms = [_forms(table)[name] for name in names]
+def read_numbers(
+    table: Table, columns: Sequence[tuple[str, str]], decimal: str | None, cure: str
+) -> Array:
+    """Columns, each given by its name and unit, as a float32 matrix with NaN for empty cells."""
+    forms = [forms_of(table, name) for name, _ in columns]
     shown = {"." for form in forms if (form.point & ~form.comma).any()}
     shown |= {"," for form in forms if (form.comma & ~form.point).any()}
 
-    def read(name: str, form: _Forms) -> Array:
-        cells = table.columns[name]
-        _refuse(table, name, ~(form.point | form.comma | form.missing), f"is not a number; {cure}")
+    def read(column: tuple[str, str], form: Forms) -> Array:
+        name, unit = column
+        wrong = ~(form.numbers | form.missing)
+        units_row = len(wrong) > 1 and wrong[0] and not wrong[1:].any()
+        hint = "remove the row if it gives the units, or else " if units_row else ""
+        table.refuse(name, wrong, f"is not a number; {hint}{cure}")
         comma = form.comma & ~form.point
         for sign in ".,":
             mark = decimal or _presumed_mark(sign, table.grid.separator, shown)
             if mark != ".":
-                either = form.point & form.comma & _mask(pc.match_substring(cells, sign))
+                either = form.point & form.comma & _mask(pc.match_substring(form.digits, sign))
                 if mark is None:
-                    _refuse(table, name, either, _AMBIGUOUS)
+                    table.refuse(name, either, _AMBIGUOUS)
                 comma |= either
-        values = _values(cells, comma, form.missing)
+        values = _values(form.digits, comma, form.missing)
         too_large = np.abs(values) > np.finfo(np.float32).max
-        _refuse(table, name, too_large, "is too large; correct it or rescale the column")
-        return values
+        table.refuse(name, too_large, "is too large; correct it or rescale the column")
+        _check_units(table, name, form, values, unit)
+        return np.where(form.units == "%", values / 100, values) if unit == "%" else values
 
-    numbers = np.empty((len(names), len(table)), np.float32)
+    numbers = np.empty((len(columns), len(table)), np.float32)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        for at, values in enumerate(pool.map(read, names, forms)):
+        for at, values in enumerate(pool.map(read, columns, forms)):
             numbers[at] = values
     return numbers.T
 
 
-_AMBIGUOUS = (
-    'may have a decimal mark or a thousands mark; set `decimal` to "." or ",",'
-    " or save the table as .xlsx"
-)
+def _check_units(table: Table, name: str, form: Forms, values: Array, unit: str) -> None:
+    """Nothing is converted, so all cells need the task's unit, or a file leaves it off them all."""
+    own = form.unit
+    if not unit and is_currency(own):
+        unit = own
+    other = (form.units != "") & (form.units != unit)
+    bare = form.numbers & (form.units == "") & (values != 0)
+    if own and not is_currency(own):
+        other |= bare  # 900 beside 1.2k, or 30 beside 6 months
+    elif unit == "%" and table.grid.separator:
+        other |= bare & (np.abs(values) > 1)  # A workbook stores 12% as 0.12.
+    wanted = f"in {quoted(unit)}" if unit else "without a unit"
+    table.refuse(name, other, f"is in a column of numbers {wanted}; write it so too")
+
+
+_AMBIGUOUS = 'may have a decimal mark or a thousands mark; set `decimal` to "." or ","'
 
 
 def _presumed_mark(sign: str, separator: str | None, shown: set[str]) -> str | None:
@@ -105,28 +132,33 @@ def _values(cells: pa.ChunkedArray, comma: Array, missing: Array) -> Array:
     return np.asarray(cells.cast(pa.float64()).to_numpy())
 
 
-def _refuse(table: Table, name: str, wrong: Array, complaint: str) -> None:
-    if wrong.any():
-        row = int(wrong.argmax())
-        cell = quoted(table.columns[name][row].as_py())
-        raise BadInput(f"{table.place(row, name)}: {cell} {complaint}")
+_known = WeakKeyDictionary[Table, dict[str, Forms]]()
 
 
-_known = WeakKeyDictionary[Table, dict[str, _Forms]]()
-
-
-def _forms(table: Table) -> dict[str, _Forms]:
-    def match(cells: pa.ChunkedArray) -> _Forms:
-        point, comma = (_matches(cells, pattern) for pattern in (_WITH_POINT, _WITH_COMMA))
-        missing = ~(point | comma)
-        missing[missing] = _mask(pc.is_in(pc.utf8_lower(cells.filter(missing)), _MISSING))
-        return _Forms(point, comma, missing)
-
+def forms_of(table: Table, name: str) -> Forms:
     if table not in _known:
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            found = pool.map(match, table.columns.values())
+            found = pool.map(_match, table.columns.values())
             _known[table] = dict(zip(table.columns, found, strict=True))
-    return _known[table]
+    return _known[table][name]
+
+
+def _match(cells: pa.ChunkedArray) -> Forms:
+    point, comma = (_matches(cells, pattern) for pattern in (_WITH_POINT, _WITH_COMMA))
+    plain = point | comma
+    missing = ~plain
+    marks = pa.array(MISSING + _ALSO_MISSING)
+    missing[~plain] = _mask(pc.is_in(pc.utf8_lower(cells.filter(~plain)), marks))
+    units, bounded = np.broadcast_to(np.array(""), len(cells)), np.zeros(len(cells), np.bool_)
+    if (other := ~(plain | missing)).any():
+        digits, found, bounded[other] = split_amounts(cells.filter(other).combine_chunks())
+        point[other], comma[other] = _matches(digits, _WITH_POINT), _matches(digits, _WITH_COMMA)
+        cells = pc.replace_with_mask(cells, other, digits)
+        units = np.full(len(cells), "", object)
+        units[other] = np.where((point | comma)[other], found, "")
+        # Who writes $1,234 or £1,234 means thousands.
+        comma &= ~(point & np.isin(units, ("$", "£")) & _mask(pc.match_substring(cells, ",")))
+    return Forms(cells, point, comma, missing, plain, bounded, units)
 
 
 def _matches(cells: pa.ChunkedArray, pattern: str) -> Array:
@@ -134,4 +166,4 @@ def _matches(cells: pa.ChunkedArray, pattern: str) -> Array:
 
 
 def _mask(flags: pa.ChunkedArray) -> Array:
-    return np.asarray(flags.to_numpy(), dtype=np.bool_)
+    return np.asarray(flags.to_numpy(zero_copy_only=False), dtype=np.bool_)

@@ -8,6 +8,7 @@ from msgspec import UNSET, UnsetType
 Count = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
 Scalar = str | int | float | bool
 """A name or value as YAML hands it over: `7` and `yes` do not arrive as text."""
+ColumnType = Literal["number", "category", "date", "date-dmy", "date-mdy", "time", "ignore"]
 
 
 class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -22,8 +23,10 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     scaling: Literal["standard", "unit", "none"] | None = None
     target_scaling: Literal["standard", "spread", "none"] | UnsetType = UNSET
 
+    columns: dict[str, ColumnType] | UnsetType = UNSET
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    header: bool | UnsetType = UNSET
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     sheet: str | None = None

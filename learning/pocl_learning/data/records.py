@@ -22,6 +22,8 @@ class Records:
     """The engine that each window was cut from. One engine's windows overlap."""
     cells: Mapping[str, Any] = field(default_factory=dict)
     """A table's columns as Arrow's text, also those that the model does not use. For segments."""
+    rows: Array | None = None
+    """Each record's place in a miner's file, from 1, if rows were skipped. For segments."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -35,4 +37,5 @@ class Records:
             self.y[at],
             None if self.engines is None else self.engines[at],
             {name: column.take(at) for name, column in self.cells.items()},
+            None if self.rows is None else self.rows[at],
         )

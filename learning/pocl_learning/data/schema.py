@@ -11,6 +11,9 @@ from pocl_learning.data.records import Array
 from pocl_learning.data.turbofan_windows import Windows
 from pocl_learning.errors import BadInput
 
+DatePart = Literal["days", "weekday", "year sine", "year cosine", "hours", "day sine", "day cosine"]
+DateOrder = Literal["dmy", "mdy"]
+
 
 class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One input of a table.
@@ -23,6 +26,12 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     categories: tuple[str, ...] = ()
     fill: float = 0.0
+    unit: str | msgspec.UnsetType = msgspec.UNSET
+    """What the source writes beside its numbers, such as `kg`."""
+    part: DatePart | msgspec.UnsetType = msgspec.UNSET
+    """A date or a time gives several inputs of one name, each with a part of it."""
+    order: DateOrder | msgspec.UnsetType = msgspec.UNSET
+    """How the source means a date like 01/02/2024."""
 
 
 class Schema(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -47,6 +56,9 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """Empty unless the data is a table."""
     label: str | None = None
     """The name of a table's label column."""
+    label_unit: str | msgspec.UnsetType = msgspec.UNSET
+    row_width: int | msgspec.UnsetType = msgspec.UNSET
+    """How many cells a row has, if the source has no header and so names its columns by place."""
     windows: Windows | None = None
     """None unless the data is turbofan runs."""
     prior: tuple[float, ...] | msgspec.UnsetType = msgspec.UNSET

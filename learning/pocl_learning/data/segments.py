@@ -56,11 +56,10 @@ def _by_rows(records: Records, first: int, last: int) -> Array:
             "a segment cannot take rows of turbofan data, whose windows overlap;"
             f" withhold whole engines with {{column: {ENGINE_COLUMN}, values: [...]}}"
         )
-    if first > len(records) > 0:
-        raise BadInput(f"a segment starts at row {first} of {len(records)}; correct its `rows`")
-    mask = np.zeros(len(records), dtype=np.bool_)
-    mask[first - 1 : last] = True
-    return mask
+    rows = np.arange(1, len(records) + 1) if records.rows is None else records.rows
+    if len(rows) and first > rows.max():
+        raise BadInput(f"a segment starts at row {first} of {rows.max()}; correct its `rows`")
+    return (rows >= first) & (rows <= last)
 
 
 def _by_label(records: Records, labels: Sequence[Scalar], schema: Schema) -> Array:
@@ -75,7 +74,8 @@ def _by_column(records: Records, column: str, values: Sequence[Scalar], schema: 
     cells = _cells(records, column, schema)
     if not cells:
         return np.zeros(0, dtype=np.bool_)
-    known = [name for c in schema.columns if fold(c.name) == fold(column) for name in c.categories]
+    whole = (c for c in schema.columns if fold(c.name) == fold(column) and not c.part)
+    known = [name for c in whole for name in c.categories]
     names = (*distinct([*known, *cells]), "")
     return np.isin(positions(cells, names), _chosen(values, names, f"column {quoted(column)}"))
 
@@ -89,15 +89,16 @@ def _cells(records: Records, column: str, schema: Schema) -> list[str]:
             return list(cells.tolist())
     # Records from an artifact or an array have no cells, only the model's own columns.
     for at, used in enumerate(schema.columns):
-        if fold(used.name) == key:
+        if fold(used.name) == key and not used.part:
             return [
                 "" if np.isnan(v) else used.categories[int(v)] if used.categories else str(v)
                 for v in records.x[:, at]
             ]
     columns = [ENGINE_COLUMN] if schema.windows else [*records.cells]
+    columns = columns or [used.name for used in schema.columns if not used.part]
     raise BadInput(
         f"a segment names the column {quoted(column)}, but the data's columns are"
-        f" {choices(columns or [c.name for c in schema.columns], column)}; correct the segment"
+        f" {choices(columns, column)}; correct the segment"
     )
 
 

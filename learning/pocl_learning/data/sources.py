@@ -31,7 +31,9 @@ __all__ = [
 ]
 
 _DEFAULTS = Reading()
-_TABLE = re.compile(r".*\.(csv|tsv|tab|txt|parquet|pq|xlsx|xlsm)", re.IGNORECASE)
+_TABLE = re.compile(
+    r".*\.((csv|tsv|tab|txt|data?)(\.(gz|bz2|xz|zip))?|parquet|pq|xlsx|xlsm)", re.IGNORECASE
+)
 _IMAGES = re.compile(
     r".*\.(tar|tgz|tar\.(gz|bz2|xz)|zip|jpe?g|png|bmp|gif|tiff?|webp|p[pg]m)", re.IGNORECASE
 )
@@ -84,14 +86,14 @@ def _format_of(path: Path, schema: Schema | None = None) -> Format:
         return turbofan
     if any(map(IMAGES_FILE.fullmatch, names)):
         return ArrayFormat(read_idx)
+    if path.is_file() and is_table(path):
+        from pocl_learning.data import tables
+
+        return tables
     if path.is_dir() or _IMAGES.fullmatch(path.name):
         from pocl_learning.data.images import read_images
 
         return ArrayFormat(read_images)
-    if is_table(path):
-        from pocl_learning.data import tables
-
-        return tables
     if path.suffix.lower() == ".npz":
         return ArrayFormat(read_npz)
     raise BadInput(

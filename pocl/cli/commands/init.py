@@ -5,14 +5,16 @@ import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 import yaml
+from msgspec import UNSET
 
 from pocl.cli.output import printable
 from pocl.cli.reading_options import decimal_option, encoding_option, sheet_option
 from pocl_learning.data.names import choices
+from pocl_learning.data.reading import ColumnType
 from pocl_learning.data.schema import Schema
 from pocl_learning.data.sources import BUILT_IN, Dataset, Reading, is_table, load_source
 from pocl_learning.errors import BadInput
@@ -27,6 +29,14 @@ STEPS = 10
 """A miner with few records repeats them until it has taken this many steps in a round."""
 REGRESSION_STEPS = 4
 """Squared error fits the noise of a small table sooner."""
+_TYPES = ", ".join(get_args(ColumnType))
+
+
+def _read_types(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
+    types = dict(text.rpartition("=")[::2] for text in given)
+    if not all(name and kind in get_args(ColumnType) for name, kind in types.items()):
+        raise click.BadParameter(f"write COLUMN=TYPE, with one of {_TYPES}")
+    return types or UNSET
 
 
 @click.command("init")
@@ -36,6 +46,8 @@ REGRESSION_STEPS = 4
 @click.option("--kind", type=click.Choice(["classification", "regression"]))
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="Keep a column from the model.")
 @click.option("--categorical", multiple=True, metavar="COLUMN", help="Its values are names.")
+@click.option("--columns", multiple=True, metavar="COLUMN=TYPE", callback=_read_types, help=_TYPES)
+@click.option("--header", type=bool, help="Whether the first row names the columns.")
 @decimal_option
 @encoding_option
 @sheet_option
@@ -45,17 +57,17 @@ def command(data: str, output: Path, **options: Any) -> None:
     if os.path.lexists(output):
         raise BadInput(f"{output} exists: choose another name with -o")
     source = data if data in BUILT_IN else Path(data)
-    reading = Reading(**options)
-    ignored: dict[str, str] = {}
+    reading = Reading(**{key: value for key, value in options.items() if value is not None})
+    notes: dict[str, str] = {}
     if isinstance(source, Path) and source.is_file() and is_table(source):
         from pocl_learning.data.survey import survey_table
 
-        dataset, reading, ignored = survey_table(source, reading, SEED)
+        dataset, reading, notes = survey_table(source, reading, SEED)
     else:
         dataset = load_source(source, reading, SEED)
     lines = [
         *_task_lines(dataset),
-        *_data_lines(_source_text(source, output), reading, ignored, dataset.schema),
+        *_data_lines(_source_text(source, output), reading, notes, dataset.schema),
         *_miner_lines(_miners(dataset)),
     ]
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -63,8 +75,12 @@ def command(data: str, output: Path, **options: Any) -> None:
         file.write("\n".join(lines) + "\n")
 
     click.echo(f"Wrote {output}: {_describe(dataset)}")
-    for name, reason in ignored.items():
-        click.echo(f"Left out {printable(name)}: {reason}")
+    if reading.header is False:
+        click.echo("The first row is a record, so the columns are named by their places.")
+    types = reading.columns or {}
+    width = min(30, max(map(len, types), default=0))
+    for name, kind in types.items():
+        click.echo(printable(f"  {name:<{width}}  {kind:<8}  {notes[name]}").rstrip())
     click.echo(f"Next: pocl run {shlex.quote(str(output))}")
 
 
@@ -72,7 +88,8 @@ def _describe(dataset: Dataset) -> str:
     schema, train, test = dataset
     target = schema.label or ("remaining life" if schema.windows else "the label")
     answer = f"one of {choices(schema.classes)}" if schema.classes else "a number"
-    inputs = f"{len(schema.columns)} columns" if schema.columns else f"shape {schema.shape}"
+    columns = {column.name for column in schema.columns}
+    inputs = f"{len(columns)} columns" if columns else f"shape {schema.shape}"
     records = len(train) + len(test)
     return f"{records:,} records of {inputs}; predicts {printable(target)}, {answer}"
 
@@ -109,7 +126,7 @@ def _task_lines(dataset: Dataset) -> Iterator[str]:
 
 
 def _data_lines(
-    source: str, reading: Reading, ignored: dict[str, str], schema: Schema
+    source: str, reading: Reading, notes: dict[str, str], schema: Schema
 ) -> Iterator[str]:
     yield "data:"
     yield _line(f"  source: {_yaml(source)}", "a relative path starts at this file")
@@ -120,12 +137,18 @@ def _data_lines(
         kinds = ["classification", "regression"]
         kind, other = kinds if schema.classes else kinds[::-1]
         yield _line(f"  kind: {kind}", f"or {other}")
-    if ignored:
-        yield _line("  ignore:", "columns that the model does not see")
-        yield from (_line(f"    - {_yaml(name)}", reason) for name, reason in ignored.items())
-    for key in ("categorical", "decimal", "encoding", "sheet", "image_size"):
+    if isinstance(reading.header, bool):
+        yield _line(f"  header: {_yaml(reading.header)}", "whether a row names the columns")
+    for key in ("decimal", "encoding", "sheet", "image_size"):
         if value := getattr(reading, key):
             yield f"  {key}: {_yaml(value)}"
+    if reading.columns:
+        yield _line("  columns:", _TYPES)
+        for name, kind in reading.columns.items():
+            key = _yaml(name)
+            # YAML takes a key that is too long for its plain form after a question mark.
+            key = f"? {key}\n    " if len(key) > 1000 else key
+            yield _line(f"    {key}: {kind}", printable(notes[name]))
 
 
 def _miner_lines(count: int) -> Iterator[str]:
@@ -145,7 +168,7 @@ def _source_text(source: str | Path, output: Path) -> str:
 
 
 def _line(setting: str, comment: str) -> str:
-    return f"{setting:<27}  # {comment}"
+    return f"{setting:<27}  # {comment}" if comment else setting
 
 
 def _yaml(value: object) -> str:
