@@ -94,7 +94,7 @@ def prepare_task(
     """
     from pocl_learning import models
     from pocl_learning.data.names import distinct
-    from pocl_learning.data.sources import BUILT_IN, dump_records, load_source
+    from pocl_learning.data.sources import BUILT_IN, dump_records, is_table, load_source
     from pocl_learning.weights import packing
 
     section, data = file.task, file.data
@@ -107,6 +107,10 @@ def prepare_task(
     if section.stopping and section.stopping.by == "loss" and not data.evaluate:
         document.refuse("task.stopping", "stopping by loss needs data.evaluate; or stop by change")
     reading = _part(data, Reading)
+    if as_format_1 and isinstance(source, Path) and is_table(source):
+        from pocl_learning.data.tables import state_as_format_1
+
+        reading = state_as_format_1(source, reading)
     dataset = load_source(source, reading, file.seed)
     model = document.locate(section.model) if Path(section.model).suffix else section.model
     if as_format_1:
