@@ -32,7 +32,11 @@ def guess_type(table: Table, name: str) -> ColumnType:
     cells, forms = _filled(table, name), forms_of(table, name)
     if not len(cells):
         return "number"
-    may_be_dates = 2 * forms.plain.sum() <= len(cells) or _all_match(cells, r"^(19|20)\d{6}$")
+    may_be_dates = (
+        2 * forms.plain.sum() <= len(cells)
+        or "date" in _words(name).split()
+        or _all_match(cells, r"^(19|20)\d{6}$")
+    )
     if may_be_dates and (kind := guess_dates(cells)):
         return kind
     if not holds_numbers(table, name):

@@ -35,6 +35,9 @@ _MOMENT = (
     r"\pZ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
 )
 _NUMERIC = re.compile(r"\d\d?([-/.]) ?\d\d?\1 ?(\d\d|\d{4})")
+_SERIAL = re.compile(r"[1-6]\d{4}(\.\d+)?")
+"""A spreadsheet's count of days, as it shows in a cell that is not formatted as a date."""
+_SERIAL_OF_EPOCH = 25_569
 _NOISE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 _MONTH = re.compile(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*")
 _LAYOUTS = ("%Y %m %d", "%Y %m", "%m %Y", "%d %b %Y", "%b %d %Y", "%d %b %y", "%Y %b %d", "%b %Y")
@@ -141,7 +144,11 @@ def _days(text: str) -> tuple[float, float]:
         dmy = _parse(words, [f"%d %m {year}"])
         # Nobody writes the month first with points.
         return dmy, dmy if numeric[1] == "." else _parse(words, [f"%m %d {year}"])
+    if _SERIAL.fullmatch(text):
+        return (float(text) - _SERIAL_OF_EPOCH,) * 2
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text[:40])
+    if re.fullmatch(r"\d+[.,]\d+", text):
+        return np.nan, np.nan  # 2013.5 is not May
     words = re.findall(r"\d+|[^\s\d,./-]+", _MONTH.sub(r"\1", _NOISE.sub("", text)))
     day = _parse(words, _LAYOUTS)
     return day, day

@@ -19,6 +19,7 @@ from pocl_learning.errors import BadInput
 _log = logging.getLogger(__name__)
 
 _NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?")
+_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 _COMPARED_COLUMNS = 100
 """How many columns at each end of a wide table are asked whether a row is their header."""
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|totaal|totale|average|mean")
@@ -143,22 +144,25 @@ def _is_header(grid: Grid, rows: list[Sequence[str]], at: int, keys: set[str]) -
     although the others do. A column of free text says nothing.
     """
     like, unlike, width = [], [], len(rows[at])
+    over_numbers = False
+    others = [row for row in rows[at + 1 :] if row != rows[at]]
     for column, cell in enumerate(rows[at]):
         if cell and min(column, width - 1 - column) < _COMPARED_COLUMNS:
-            below = [_form(row[column]) for row in rows[at + 1 :] if row[column]]
+            below = [_form(row[column]) for row in others if row[column]]
             if _form(cell) in below:
                 like.append(cell)
             elif below and 2 * len(set(below)) <= len(below) + 1:
                 unlike.append(cell)
+                over_numbers |= 2 * below.count("9") > len(below)
     numbers = [cell for cell in like if _form(cell) == "9"]
     if not like or keys.intersection(map(fold, unlike)):
         return True
-    # Years, and the names that pandas gives, count up.
-    counts = len(numbers) > 2 and all(map(str.isdecimal, numbers))
-    if counts and (np.diff([float(n) for n in numbers[:_COMPARED_COLUMNS]]) == 1).all():
+    # Years, wavelengths and the names that pandas gives go up from column to column.
+    steps = np.diff([float(n) if _PLAIN.fullmatch(n) else np.nan for n in numbers])
+    if len(numbers) > 2 and (steps[: _COMPARED_COLUMNS // 2] == 1).all():
         if unlike or keys.intersection(map(fold, numbers)):
             return True
-    elif not unlike:
+    elif not unlike or not (over_numbers or (steps > 0).all() or len(like) < 3 * len(unlike)):
         return False
     elif not numbers and len(unlike) >= len(like):
         return True
@@ -204,6 +208,11 @@ def _check_widths(body: Grid, width: int) -> None:
 
 
 def _check_cells(body: Grid, names: Sequence[str]) -> None:
+    again = np.ones(len(body.lines), np.bool_)
+    for name, column in zip(names, body.columns, strict=False):
+        again &= pc.equal(column, name).to_numpy()
+    if again.any():
+        raise BadInput(f"{body.place(int(again.argmax()))}: repeats the header; remove the row")
     for at, (name, column) in enumerate(zip(names, body.columns, strict=False)):
         if at and not name and (row := pc.index(pc.not_equal(column, ""), True).as_py()) >= 0:
             raise BadInput(

@@ -73,7 +73,7 @@ def read_numbers(
         name, unit = column
         wrong = ~(form.numbers | form.missing)
         units_row = len(wrong) > 1 and wrong[0] and not wrong[1:].any()
-        hint = "remove the row if it gives the units, or else " if units_row else ""
+        hint = "remove the row if it gives names or units, or else " if units_row else ""
         table.refuse(name, wrong, f"is not a number; {hint}{cure}")
         comma = form.comma & ~form.point
         for sign in ".,":

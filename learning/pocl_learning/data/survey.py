@@ -31,6 +31,8 @@ def survey_table(path: Path, reading: Reading, seed: int) -> Survey:
         label = table.find(reading.label, "correct the label's name")
         return _survey(path, table, label, reading, seed)
     keys, stated = {fold(name): name for name in table.columns}, stated_types(table, reading)
+    if "x" in keys and fold([*table.columns][-1]) != "y":
+        keys.pop("y", None)  # a coordinate
     if named := [keys[key] for key in _LABEL_NAMES if key in keys]:
         return _survey(path, table, named[0], reading, seed)
     usable = (n for n in reversed(table.columns) if n not in stated and not why_useless(table, n))
