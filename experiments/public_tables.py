@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 import yaml
 from sklearn import compose, ensemble, impute, linear_model, metrics, pipeline, preprocessing
+from threadpoolctl import threadpool_limits
 
 
 def pocl(folder: Path, *arguments: str) -> str:
@@ -73,7 +74,8 @@ def compare(path: Path, label: str, draw: int) -> tuple[bool, list[float]]:
     x, y = frame.drop(columns=label), frame[label]
     train, test = ~kept & labelled, kept & labelled
     score = metrics.accuracy_score if classes else metrics.r2_score
-    answers = [ours, *baselines(x[train], y[train], x[test], classes)]
+    with threadpool_limits(1):  # Boosting's threads crawl on a busy machine.
+        answers = [ours, *baselines(x[train], y[train], x[test], classes)]
     return classes, [score(y[test], answer) for answer in answers]
 
 
