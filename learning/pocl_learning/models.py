@@ -6,6 +6,7 @@ import msgspec
 
 from pocl_learning.blueprint import MAX_BYTES, VERSION, Blueprint
 from pocl_learning.data.reading import Reading
+from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
 from pocl_learning.framework import Exported, Framework
@@ -74,9 +75,11 @@ def make_trainer(blueprint: Blueprint, training: Training) -> Trainer:
     return _BY_BLUEPRINT[type(blueprint)].trainer(blueprint, training)
 
 
-def export(blueprint: Blueprint, weights: Weights, path: str | Path) -> None:
+def export(
+    blueprint: Blueprint, weights: Weights, path: str | Path, offset: Array | None = None
+) -> None:
     """Write a file that takes raw records, and that the framework loads without pocl."""
-    _BY_BLUEPRINT[type(blueprint)].export(blueprint, weights, Path(path))
+    _BY_BLUEPRINT[type(blueprint)].export(blueprint, weights, Path(path), offset)
 
 
 def load_exported(path: str | Path) -> Exported:
