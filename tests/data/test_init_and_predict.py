@@ -114,3 +114,24 @@ def test_predict_replaces_a_file_only_when_told_and_never_its_input(model, tmp_p
 def test_predict_names_a_missing_column(model):
     visits(2).drop(columns="site").to_csv("new.csv", index=False)
     assert "new.csv: has no column 'site'" in pocl("predict", model, "new.csv", code=2)
+
+
+def test_init_shows_each_type_and_the_written_experiment_reads_the_same(tmp_path):
+    rows = [f"{row % 12 + 1}/2/2024 {60 + row}kg {'ab'[row % 2]}\n" for row in range(30)]
+    (tmp_path / "visits.data").write_text("".join(rows))
+    assert "date-dmy or date-mdy" in pocl("init", "visits.data", code=2)
+    printed = pocl("init", "visits.data", "--columns", "column1=date-dmy")
+    assert "30 records" in printed
+    assert "column1  date-dmy  as days\n  column2  number    in kg\n" in printed
+    data = read_experiment(tmp_path / "experiment.yaml").file.data
+    assert (data.header, data.columns) == (False, {"column1": "date-dmy", "column2": "number"})
+
+
+def test_init_says_when_its_guess_at_the_label_may_be_the_fault():
+    visits().assign(notes=["seen", "", ""] * 40).to_csv("visits.csv", index=False)
+    assert "'notes' was a guess; name another with --label" in pocl("init", "visits.csv", code=2)
+
+
+def test_a_no_break_space_in_an_experiment_is_named(tmp_path):
+    (tmp_path / "e.yaml").write_text("seed: 0\ntask:\n\u00a0 rounds: 3\n", "utf-8")
+    assert "line 3: has a no-break space" in pocl("tracks", "e.yaml", code=2)
