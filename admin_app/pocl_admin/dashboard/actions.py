@@ -30,6 +30,8 @@ _SETTINGS = (
     "task.aggregation",
     "task.judging",
     "data.label",
+    "data.scaling",
+    "data.target_scaling",
     "data.split",
 )
 _SWITCHES = ("data.evaluate", "data.publish")
