@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pocl.tasks import dashboard_tools
 from pocl_chaincode.calls import CancelTask
 from pocl_chaincode.tables import TASK
+from pocl_learning.models import read_blueprint
 from pocl_learning.weights import packing
 
 FORM = {"name": "new", "task.model": "mlp", "data.source": "digits", "task.rounds": "7"}
@@ -20,7 +21,7 @@ def operator(network, tmp_path):
 
 
 def upload(name, rows=80):
-    lines = ["size,ill", *(f"{n},{'yes' if n % 2 else 'no'}" for n in range(rows))]
+    lines = ["id,size,ill", *(f"{n},{n % 9} kg,{'yes' if n % 2 else 'no'}" for n in range(rows))]
     file = io.BytesIO("\n".join(lines).encode()), name
     return {"data.source": "", "data.source.file": file}
 
@@ -55,6 +56,8 @@ def test_an_upload_becomes_a_task_and_its_model_a_keras_file(network, operator):
     assert "Task new is in the queue" in operator.post("/new-task", form).text
     task = network.ledger.need(TASK, "new")
     assert (task.rounds, task.judging, task.data, task.test_set) == (7, "models", None, None)
+    columns = read_blueprint(operator.artifacts.get(task.blueprint)).schema.columns
+    assert [(column.name, column.unit) for column in columns] == [("size", "kg")]
     network.do("g1", CancelTask("digits"))
     trained = packing.dump(packing.load(operator.artifacts.get(task.weights)), "trained")
     model, verdict = operator.artifacts.put(trained), network.verdict
