@@ -4,9 +4,9 @@
 
 Each draw shuffles a table and keeps a quarter of it from pocl altogether. The rest is saved as CSV
 and goes through init, run, export and predict, with no file edited. The same network (dense 128,
-Adam at 0.001, batch 32) is then trained on the records that pocl dealt to its miners, all in one
-place, for as many epochs as a validation tenth shows to be best. Both are scored on the kept
-quarter. The exit code is 1 if pocl's mean falls more than 3 points, or 0.05 of R², behind.
+dropout 0.5, Adam at 0.003, batch 32) is then trained on the records that pocl dealt to its miners,
+all in one place, for as many epochs as a validation tenth shows to be best. Both are scored on the
+kept quarter. The exit code is 1 if pocl's mean falls more than 3 points, or 0.05 of R², behind.
 """
 
 import argparse
@@ -47,10 +47,10 @@ def central(train: Records, classes: int, new: Array, seed: int) -> Array:
     keras.utils.set_random_seed(seed)
     scaling = keras.layers.Normalization()
     scaling.adapt(train.x)
-    hidden = keras.layers.Dense(128, activation="relu")
-    model = keras.Sequential([scaling, hidden, keras.layers.Dense(classes or 1)])
+    hidden = keras.layers.Dense(128, activation="relu"), keras.layers.Dropout(0.5)
+    model = keras.Sequential([scaling, *hidden, keras.layers.Dense(classes or 1)])
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True) if classes else "mse"
-    model.compile(keras.optimizers.Adam(0.001), loss, steps_per_execution=16)
+    model.compile(keras.optimizers.Adam(0.003), loss, steps_per_execution=16)
     mean, deviation = (0, 1) if classes else (train.y.mean(), train.y.std())
     model.fit(
         train.x,

@@ -32,6 +32,11 @@ def _mlp() -> list[Layer]:
     return [_FLATTEN, _dense(128)]
 
 
+def _table_mlp() -> list[Layer]:
+    """Without dropout, a few hundred rows are soon learnt by heart."""
+    return [*_mlp(), ("Dropout", {"rate": 0.5})]
+
+
 def _cnn() -> list[Layer]:
     """The tracks paper's model for MNIST."""
     return [_conv(32), _POOL, _conv(64), _POOL, _FLATTEN, _dense(128)]
@@ -52,6 +57,7 @@ def _rul_mlp() -> list[Layer]:
 
 MODELS: dict[str, Callable[[], list[Layer]]] = {
     "mlp": _mlp,
+    "table-mlp": _table_mlp,
     "cnn": _cnn,
     "cifar-cnn": _cifar_cnn,
     "rul-mlp": _rul_mlp,

@@ -101,6 +101,8 @@ def _miners(dataset: Dataset) -> int:
 
 
 def _model(schema: Schema) -> str:
+    if schema.columns:
+        return "table-mlp"
     if schema.windows:
         return "rul-mlp"
     if schema.dtype != "uint8" or len(schema.shape) not in (2, 3) or min(schema.shape[:2]) < 16:
@@ -115,14 +117,12 @@ def _task_lines(dataset: Dataset) -> Iterator[str]:
     yield f"# {_describe(dataset)}"
     yield f"seed: {SEED}"
     yield "task:"
-    yield _line(
-        f"  model: {_model(dataset.schema)}", "mlp, cnn, cifar-cnn, rul-mlp or a .keras file"
-    )
+    yield _line(f"  model: {_model(dataset.schema)}", "a built-in name or a .keras file")
     yield f"  rounds: {ROUNDS}"
     yield _line(f"  winners: {max(1, miners - 1)}", "how many models are averaged and paid a round")
     yield _line(f"  epochs: {epochs}", "passes over a miner's records a round")
     yield f"  batch_size: {BATCH_SIZE}"
-    yield "  learning_rate: 0.001"
+    yield f"  learning_rate: {0.003 if dataset.schema.columns else 0.001}"
 
 
 def _data_lines(
