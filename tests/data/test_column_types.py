@@ -74,6 +74,12 @@ def test_another_unit_is_refused_and_never_dropped(spelling, cells, save, schema
         load_inputs(save(cells), schema)
 
 
+def test_a_slip_of_the_pen_is_no_unit_but_one_among_zeros_is(schema_of):
+    with pytest.raises(BadInput, match=r"line 62.*'12o' is in a column of numbers without a unit"):
+        schema_of([*ROWS, "12o"])
+    assert schema_of([0 if row % 3 else f"{row} mg" for row in ROWS]).columns[0].unit == "mg"
+
+
 def test_a_target_keeps_its_unit(save):
     reading = Reading(label="x")
     schema = load_source(save([f"{row}.5 kg" for row in ROWS]), reading, 0).schema

@@ -89,7 +89,7 @@ def test_a_sheet_of_notes_that_names_the_label_is_passed_over(tmp_path):
     [
         ROWS,
         [row[::2] for row in ROWS],
-        [["no", "", "cook", 0], *ROWS],
+        [["no", "", "cook", "NA"], *ROWS],
         [["no", 64, "pilot", 3], *ROWS],
     ],
     ids=["mixed", "text alone", "a gap in the first", "a rare first value"],

@@ -95,7 +95,7 @@ def _is_named_id(words: str) -> bool:
 
 
 def _are_codes(table: Table, name: str) -> bool:
-    return _all_match(_filled(table, name), r"^\d+$")
+    return _all_match(_filled(table, name), r"^\d{1,38}$")
 
 
 def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pocl_learning.data.grids import TOP_ROWS, Grid, read_grids
-from pocl_learning.data.names import choices, fold, quoted
+from pocl_learning.data.names import MISSING, choices, fold, quoted
 from pocl_learning.data.reading import Reading
 from pocl_learning.data.records import Array
 from pocl_learning.errors import BadInput
@@ -147,7 +147,7 @@ def _is_header(grid: Grid, rows: list[Sequence[str]], at: int, keys: set[str]) -
     over_numbers = False
     others = [row for row in rows[at + 1 :] if row != rows[at]]
     for column, cell in enumerate(rows[at]):
-        if cell and min(column, width - 1 - column) < _COMPARED_COLUMNS:
+        if cell.lower() not in MISSING and min(column, width - 1 - column) < _COMPARED_COLUMNS:
             below = [_form(row[column]) for row in others if row[column]]
             if _form(cell) in below:
                 like.append(cell)

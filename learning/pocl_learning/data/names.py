@@ -11,6 +11,20 @@ from numpy.typing import NDArray
 
 from pocl_learning.data.reading import Scalar
 
+MISSING_IN_FORMAT_1 = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", ".")
+MISSING = (
+    *MISSING_IN_FORMAT_1,
+    "--",
+    "\u2013",
+    "\u2014",
+    "unknown",
+    "missing",
+    "#div/0!",
+    "#value!",
+    "#num!",
+)
+"""How a cell says that it has no number or date, in lower case."""
+
 # A comma before exactly three digits may group thousands, so such a text stays as it is.
 _DECIMAL = re.compile(r"(-?\d+)(?:\.|,(?!\d{3}$))(\d*)")
 _WHOLE = re.compile(r"-?[0-9]{1,18}")

@@ -4,7 +4,7 @@ A cell's value follows from that cell, the separator and `decimal` alone. Other 
 have it refused as ambiguous, so a withheld row never changes the value of a row that is kept.
 """
 
-from collections import Counter
+import statistics
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -16,11 +16,9 @@ import pyarrow.compute as pc
 
 from pocl_learning.data.amounts import is_currency, split_amounts
 from pocl_learning.data.headers import Table
-from pocl_learning.data.names import quoted
+from pocl_learning.data.names import MISSING, quoted
 from pocl_learning.data.records import Array
 
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", ".")
-_ALSO_MISSING = ("--", "\u2013", "\u2014", "unknown", "missing", "#div/0!", "#value!", "#num!")
 _SPACES = " \u00a0\u2009\u202f'\u2019"
 
 
@@ -44,17 +42,12 @@ class Forms(NamedTuple):
     """A number and nothing else."""
     bounded: Array
     units: Array
+    unit: str
+    """That of most cells, if any."""
 
     @property
     def numbers(self) -> Array:
         return np.asarray(self.point | self.comma)
-
-    @property
-    def unit(self) -> str:
-        """The commonest unit, if any."""
-        return max(
-            counts := Counter(self.units[self.units != ""]), key=counts.__getitem__, default=""
-        )
 
 
 def are_missing(table: Table, name: str) -> Array:
@@ -98,12 +91,14 @@ def read_numbers(
 
 def _check_units(table: Table, name: str, form: Forms, values: Array, unit: str) -> None:
     """Nothing is converted, so all cells need the task's unit, or a file leaves it off them all."""
-    own = form.unit
-    if not unit and is_currency(own):
-        unit = own
-    other = (form.units != "") & (form.units != unit)
-    bare = form.numbers & (form.units == "") & (values != 0)
-    if own and not is_currency(own):
+    written = form.units != ""
+    if not (unit or written.any()):
+        return
+    if not unit and is_currency(first := form.units[written.argmax()]):
+        unit = first
+    other = written & (form.units != unit)
+    bare = form.numbers & ~written & (values != 0)
+    if unit and written.any() and not is_currency(unit):
         other |= bare  # 900 beside 1.2k, or 30 beside 6 months
     elif unit == "%" and table.grid.separator:
         other |= bare & (np.abs(values) > 1)  # A workbook stores 12% as 0.12.
@@ -147,10 +142,12 @@ def _match(cells: pa.ChunkedArray) -> Forms:
     point, comma = (_matches(cells, pattern) for pattern in (_WITH_POINT, _WITH_COMMA))
     plain = point | comma
     missing = ~plain
-    marks = pa.array(MISSING + _ALSO_MISSING)
+    marks = pa.array(MISSING)
     missing[~plain] = _mask(pc.is_in(pc.utf8_lower(cells.filter(~plain)), marks))
     units, bounded = np.broadcast_to(np.array(""), len(cells)), np.zeros(len(cells), np.bool_)
-    if (other := ~(plain | missing)).any():
+    other, unit = ~(plain | missing), ""
+    other[other] = _matches(cells.filter(other), r"\d")
+    if other.any():
         digits, found, bounded[other] = split_amounts(cells.filter(other).combine_chunks())
         point[other], comma[other] = _matches(digits, _WITH_POINT), _matches(digits, _WITH_COMMA)
         cells = pc.replace_with_mask(cells, other, digits)
@@ -158,7 +155,9 @@ def _match(cells: pa.ChunkedArray) -> Forms:
         units[other] = np.where((point | comma)[other], found, "")
         # Who writes $1,234 or £1,234 means thousands.
         comma &= ~(point & np.isin(units, ("$", "£")) & _mask(pc.match_substring(cells, ",")))
-    return Forms(cells, point, comma, missing, plain, bounded, units)
+        counted = (point | comma) & ((units != "") | _matches(cells, "[1-9]"))
+        unit = statistics.mode(units[counted]) if counted.any() else ""
+    return Forms(cells, point, comma, missing, plain, bounded, units, unit)
 
 
 def _matches(cells: pa.ChunkedArray, pattern: str) -> Array:

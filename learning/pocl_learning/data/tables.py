@@ -16,8 +16,8 @@ from pocl_learning.data.dates import fix_dates, read_dates
 from pocl_learning.data.headers import Table, numbered, read_table
 from pocl_learning.data.labels import are_quantities, class_indices, fix_classes
 from pocl_learning.data.limits import MAX_CATEGORIES
-from pocl_learning.data.names import choices, distinct, positions, quoted
-from pocl_learning.data.numerals import MISSING, are_missing, forms_of, read_numbers
+from pocl_learning.data.names import MISSING_IN_FORMAT_1, choices, distinct, positions, quoted
+from pocl_learning.data.numerals import are_missing, forms_of, read_numbers
 from pocl_learning.data.reading import ColumnType, Reading
 from pocl_learning.data.records import Array, Records
 from pocl_learning.data.scaling import fit_scaling, moments, target_scaling
@@ -122,7 +122,8 @@ def state_as_format_1(path: Path, reading: Reading) -> Reading:
     types: dict[str, ColumnType] = {}
     for name, cells in table.columns.items():
         texts = cells.filter(~forms_of(table, name).plain).unique().to_pylist()
-        types[name] = "number" if {text.lower() for text in texts} <= {*MISSING} else "category"
+        numbers = all(text.lower() in MISSING_IN_FORMAT_1 for text in texts)
+        types[name] = "number" if numbers else "category"
     of_text = types[table.find(reading.label or "", "correct `label`")] == "category"
     kind = reading.kind or ("classification" if of_text else None)
     return msgspec.structs.replace(reading, columns=types, kind=kind)
