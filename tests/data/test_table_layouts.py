@@ -57,6 +57,13 @@ def test_a_file_reads_like_the_clean_one(name, save):
     assert read(save(FILES[name], name)) == X
 
 
+def test_a_lone_column_is_not_cut_at_its_spaces(save):
+    schema = load_source(save("seen,ill\n" + "1970-01-02 12:00,a\n1970-01-03,b\n" * 3), READING, 0)[
+        0
+    ]
+    assert load_inputs(save("seen\n" + "1970-01-02 12:00\n" * 3), schema)[0, 0] == 1.5
+
+
 def test_a_zip_holds_one_table(tmp_path):
     path = tmp_path / "t.csv.zip"
     pd.DataFrame(ROWS, columns=HEADER).to_csv(path, index=False)

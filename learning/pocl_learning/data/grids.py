@@ -144,7 +144,9 @@ def _separator(lines: list[str]) -> str:
     # Some files line up their numbers with spaces, and put one tab before a name.
     if best == "\t" and all(_LINED_UP.match(line) for line in lines if line.strip()):
         return " "
-    return " " if agreeing(" ") > max(2 * agreeing(best), 1) else best
+    # Below a lone name, a space belongs to the value, as between a date and its time.
+    several = len(next(filter(None, map(str.split, lines)), [])) > 1
+    return " " if several and agreeing(" ") > max(2 * agreeing(best), 1) else best
 
 
 def _spaced(lines: Iterable[str], separator: str) -> Iterable[str]:

@@ -108,7 +108,7 @@ def _check_class(entry: dict[str, Any], place: str) -> None:
     if name in _VALUES and entry.keys() <= {"class_name", "config"}:
         return
     if name in ("TextVectorization", "StringLookup"):
-        raise BadInput(f"{place} takes text; {_TOKENISE}")
+        raise BadInput(f"{place} uses {name}, which takes text; {_TOKENISE}")
     if not (
         (str(module), str(name)) in _CLASSES
         and entry.get("registered_name") in (None, name)

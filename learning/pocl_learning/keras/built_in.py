@@ -57,10 +57,10 @@ def _rul_mlp() -> list[Layer]:
 
 MODELS: dict[str, Callable[[], list[Layer]]] = {
     "mlp": _mlp,
-    "table-mlp": _table_mlp,
     "cnn": _cnn,
     "cifar-cnn": _cifar_cnn,
     "rul-mlp": _rul_mlp,
+    "table-mlp": _table_mlp,
 }
 
 
