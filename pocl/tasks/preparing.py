@@ -97,7 +97,7 @@ def prepare_task(
     """
     from pocl_learning import models
     from pocl_learning.data.names import distinct
-    from pocl_learning.data.sources import BUILT_IN, dump_records, load_source
+    from pocl_learning.data.sources import BUILT_IN, dump_records, is_table, load_source
     from pocl_learning.prior import task_prior
     from pocl_learning.weights import packing
 
@@ -111,6 +111,10 @@ def prepare_task(
     if section.stopping and section.stopping.by == "loss" and not data.evaluate:
         document.refuse("task.stopping", "stopping by loss needs data.evaluate; or stop by change")
     reading = _part(data, Reading)
+    if as_format_1 and isinstance(source, Path) and is_table(source):
+        from pocl_learning.data.tables import state_as_format_1
+
+        reading = state_as_format_1(source, reading)
     dataset = load_source(source, reading, file.seed)
     model = document.locate(section.model) if Path(section.model).suffix else section.model
     if as_format_1:
@@ -122,7 +126,8 @@ def prepare_task(
         prior = task_prior(dataset.train.y, len(schema.classes))
         dataset = dataset._replace(schema=msgspec.structs.replace(schema, prior=prior))
     try:
-        blueprint, weights = models.draft(model, dataset.schema, file.seed)
+        stated = None if as_format_1 else reading
+        blueprint, weights = models.draft(model, dataset.schema, file.seed, stated)
     except BadInput as error:
         document.refuse("task.model", str(error))
 

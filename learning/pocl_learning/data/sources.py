@@ -31,7 +31,9 @@ __all__ = [
 ]
 
 _DEFAULTS = Reading()
-_TABLE = re.compile(r".*\.(csv|tsv|tab|txt|parquet|pq|xlsx|xlsm)", re.IGNORECASE)
+_TABLE = re.compile(
+    r".*\.((csv|tsv|tab|txt|data?)(\.(gz|bz2|xz|zip))?|parquet|pq|xlsx|xlsm)", re.IGNORECASE
+)
 _IMAGES = re.compile(
     r".*\.(tar|tgz|tar\.(gz|bz2|xz)|zip|jpe?g|png|bmp|gif|tiff?|webp|p[pg]m)", re.IGNORECASE
 )
@@ -40,12 +42,16 @@ _IMAGES = re.compile(
 def load_source(source: str | Path, reading: Reading, seed: int) -> Dataset:
     """Fix a task's schema from a built-in name (a str) or a path, and return its records."""
     if isinstance(source, Path):
-        return _format_of(source).source(source, reading, seed)
-    if source not in BUILT_IN:
+        dataset = _format_of(source).source(source, reading, seed)
+    elif source in BUILT_IN:
+        dataset = load_built_in(source, reading, seed)
+    else:
         raise BadInput(
             f"{quoted(source)} is no built-in data set; use one of {choices(BUILT_IN, source)}"
         )
-    return load_built_in(source, reading, seed)
+    if reading.scaling == "unit" and dataset.schema.dtype != "uint8":
+        raise BadInput(f"{source}: `scaling: unit` is for images of bytes; use standard or none")
+    return dataset
 
 
 def load_own(path: Path, schema: Schema, reading: Reading = _DEFAULTS) -> Records:
@@ -80,14 +86,14 @@ def _format_of(path: Path, schema: Schema | None = None) -> Format:
         return turbofan
     if any(map(IMAGES_FILE.fullmatch, names)):
         return ArrayFormat(read_idx)
+    if path.is_file() and is_table(path):
+        from pocl_learning.data import tables
+
+        return tables
     if path.is_dir() or _IMAGES.fullmatch(path.name):
         from pocl_learning.data.images import read_images
 
         return ArrayFormat(read_images)
-    if is_table(path):
-        from pocl_learning.data import tables
-
-        return tables
     if path.suffix.lower() == ".npz":
         return ArrayFormat(read_npz)
     raise BadInput(
