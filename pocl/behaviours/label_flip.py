@@ -18,6 +18,6 @@ class LabelFlip(Miner):
         if turn.schema.classes:
             wrong = np.where(y < 2, 1 - y, y)
         else:
-            wrong = np.where(y >= np.quantile(y, 0.8), 2 * turn.schema.target_offset - y, y)
+            wrong = np.where(y >= np.quantile(y, 0.8), 2 * y.mean() - y, y)
         turn.records = replace(turn.records, y=wrong.astype(y.dtype))
         return super().respond(turn, turns)
