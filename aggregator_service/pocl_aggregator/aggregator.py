@@ -18,7 +18,7 @@ from pocl_learning.data.records import Array
 from pocl_learning.data.schema import Schema
 from pocl_learning.errors import BadInput
 from pocl_learning.judging import predict_each
-from pocl_learning.methods import Method, combine
+from pocl_learning.methods import combine, read_stored
 from pocl_learning.training import Training
 from pocl_learning.weights import packing
 from pocl_learning.weights.clipping import contribution, distance
@@ -87,7 +87,7 @@ class Examination:
         self._schema = cache.blueprint(task.blueprint).schema
         try:
             self._training = msgspec.convert(task.training, Training)
-            self._method = msgspec.convert({"name": contest.terms.method, **task.method}, Method)
+            self._method = read_stored(task.method, contest.terms.method)
         except (msgspec.ValidationError, BadInput) as error:
             raise Unsupported(f"this pocl cannot run task {task.name}: {error}") from None
         self._judge_records: dict[str, Array] = {}

@@ -174,10 +174,10 @@ def _read_method(section: TaskSection, document: Document) -> Method | None:
 
 
 def _write_method(method: Method | None, as_format_1: bool) -> Options:
-    """Format 1 left the name out for `fedavg`, which was the default."""
-    if method is None or as_format_1:
-        return msgspec.to_builtins(method or {})  # type: ignore[no-any-return]
-    return {"name": method.name, **method.options()}
+    """Format 1 stored only what the file stated, and no name for `fedavg`."""
+    if method is None:
+        return {}
+    return dict(msgspec.to_builtins(method)) if as_format_1 else method.as_stored()
 
 
 def _part(whole: S, kind: type[S]) -> S:

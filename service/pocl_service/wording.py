@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pocl_chaincode.records import Contest, Phase, Progress, Task
-from pocl_chaincode.terms import TERMS
+from pocl_chaincode.records import Contest, Network, Phase, Progress, Task
+from pocl_chaincode.terms import TERMS, choose_row
 from pocl_chaincode.words import explain
 from pocl_ledger.ledger import Ledger
 from pocl_ledger.views import read_round
@@ -19,10 +19,11 @@ HOW_SEATS_ARE_WON = (
 )
 
 
-def name_method(task: Task, progress: Progress) -> str:
-    """How a task's winners are combined. If it names no method, its first round settles that."""
-    default = TERMS[progress.eras[-1].protocol].method if progress.eras else "default"
-    return str(task.method.get("name", default))
+def name_method(task: Task, progress: Progress, network: Network) -> str:
+    """How a task's winners were last combined, or would be if it began now."""
+    coming = choose_row(network.settings.protocol, progress.format)
+    terms = TERMS[progress.eras[-1].protocol if progress.eras else coming]
+    return str(task.method.get("name", terms.method))
 
 
 def explain_void(contest: Contest) -> str:

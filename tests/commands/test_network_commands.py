@@ -85,7 +85,7 @@ def test_a_void_round_says_why(net, tmp_path):
         net.start_worker("miner", name)
     (tmp_path / "private.yaml").write_text(f"data: {{source: {blobs(tmp_path / 'own.npz', 0)}}}")
     assert "publish: true" in pocl("task", "submit", "private.yaml")
-    assert data("task", "list")[0]["method"] == "fedavg"
+    assert data("task", "list")[0]["method"] == "nesterov"
     assert "it has no data of its own" in pocl("round", "start", "--wait")
 
 

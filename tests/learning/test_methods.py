@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pocl_learning.methods import METHODS, Method, combine
+from pocl_learning.methods import METHODS, Method, combine, read_stored
 from pocl_learning.weights.packing import dump, load
 
 
@@ -106,6 +106,13 @@ def test_statistics_integers_and_frozen_tensors_stay_valid(name, count):
     assert weights["2.moving_variance:variance"] == pytest.approx(1e-9)
     assert weights["3.count"] == 7
     assert (weights["4.kernel:frozen"] == first["4.kernel:frozen"]).all()
+
+
+@pytest.mark.parametrize("name", ["fedadam", "fedyogi"])
+def test_a_stored_task_keeps_the_defaults_of_its_day(name):
+    assert read_stored({"name": name}, "fedavg").momentum == 0.9
+    assert read_stored(Method(name).as_stored(), "fedavg").momentum == 0.5
+    assert read_stored({}, "fedavg") == Method("fedavg")
 
 
 def test_fedavg_holds_one_winner_at_a_time():

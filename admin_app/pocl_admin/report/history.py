@@ -16,13 +16,13 @@ from pocl_admin.report.timelines import TrackTimeline, trace_timelines
 from pocl_chaincode.encoding import BILLION
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Contest, Phase, Progress, Round, Task
-from pocl_chaincode.tables import HEAD, PROGRESS, TASK
+from pocl_chaincode.tables import HEAD, NETWORK, PROGRESS, TASK
 from pocl_chaincode.tally import Standing, read_standings
 from pocl_chaincode.words import explain
 from pocl_ledger.errors import NotFound
 from pocl_ledger.ledger import Ledger
 from pocl_ledger.views import RoundView, read_round
-from pocl_service.wording import explain_pause
+from pocl_service.wording import explain_pause, name_method
 
 T = TypeVar("T")
 
@@ -57,7 +57,8 @@ class TaskHistory:
         progress: Progress,
         tries: list[RoundSummary],
         unread: int,
-        cause: str = "",
+        cause: str,
+        method: str,
     ) -> None:
         self.task = task
         self.progress = progress
@@ -68,6 +69,7 @@ class TaskHistory:
         self.unread = unread
         self.cause = cause
         """Why the task is paused."""
+        self.method = method
 
     @property
     def played(self) -> int:
@@ -101,10 +103,10 @@ class HistoryReader:
     def read(self, name: str, patience: float = math.inf) -> TaskHistory:
         """Spends about `patience` seconds on rounds that it has not read, the latest first."""
         until = time.monotonic() + patience
-        values = self._ledger.read([HEAD.key(), TASK.key(name), PROGRESS.key(name)])
+        values = self._ledger.read([HEAD.key(), NETWORK.key(), TASK.key(name), PROGRESS.key(name)])
         head, task = HEAD.pick(values), TASK.pick(values, name)
-        progress = PROGRESS.pick(values, name)
-        if not (head and task and progress):
+        progress, network = PROGRESS.pick(values, name), NETWORK.pick(values)
+        if not (head and network and task and progress):
             raise NotFound(f"there is no task {name}")
         blocks = [block for block in reversed(progress.blocks) if block <= head.block - head.open]
         summaries: list[RoundSummary] = []
@@ -116,8 +118,9 @@ class HistoryReader:
                 assert view is not None
                 self._summaries[block] = self._summarise(view)
             summaries.append(self._summaries[block])
-        cause = explain_pause(self._ledger, progress)
-        return TaskHistory(task, progress, summaries[::-1], len(blocks) - len(summaries), cause)
+        cause, method = explain_pause(self._ledger, progress), name_method(task, progress, network)
+        unread = len(blocks) - len(summaries)
+        return TaskHistory(task, progress, summaries[::-1], unread, cause, method)
 
     def _summarise(self, view: RoundView) -> RoundSummary:
         contests = {contest.id: contest for contest in view.contests}

@@ -4,7 +4,7 @@ A method is one file and one line of `METHODS`. Like clipping, each works in flo
 order, without BLAS, and rounds once.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Annotated, Any
 
@@ -26,7 +26,7 @@ from pocl_learning.methods import (
 from pocl_learning.methods.fedavg import Combined
 from pocl_learning.weights.tensors import Weights
 
-_ADAPTIVE: dict[str, Any] = {"learning_rate": 0.01, "momentum": 0.9, "decay": 0.99, "tau": 0.001}
+_ADAPTIVE: dict[str, Any] = {"learning_rate": 0.01, "momentum": 0.5, "decay": 0.99, "tau": 0.001}
 
 METHODS: dict[str, partial[Combined]] = {
     "nesterov": partial(nesterov.combine, momentum=0.8),
@@ -40,6 +40,12 @@ METHODS: dict[str, partial[Combined]] = {
     "multi-krum": partial(multi_krum.combine, faulty=1),
 }
 """Each method, with the options that it takes and their defaults."""
+
+_UNSTATED = {"fedadam": {"momentum": 0.9}, "fedyogi": {"momentum": 0.9}}
+"""What a stored task means by an option that it leaves out, where the default has since changed.
+
+Audits run such tasks for ever, so whoever changes a default adds the old one here.
+"""
 
 _Share = Annotated[float, Meta(ge=0, lt=1)]
 
@@ -66,6 +72,16 @@ class Method(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     def options(self) -> dict[str, float]:
         fields = msgspec.structs.asdict(self)
         return {key: value for key, value in fields.items() if key != "name" and value is not None}
+
+    def as_stored(self) -> dict[str, Any]:
+        """With every option stated."""
+        return {"name": self.name, **METHODS[self.name].keywords, **self.options()}
+
+
+def read_stored(stored: Mapping[str, Any], default: str) -> Method:
+    """A task's method, which is `default` unless it names one."""
+    name = stored.get("name", default)
+    return msgspec.convert({"name": name, **_UNSTATED.get(name, {}), **stored}, Method)
 
 
 def combine(

@@ -9,7 +9,7 @@ from pocl.cli.signing import send
 from pocl.documents import Document
 from pocl_chaincode.calls import CancelTask, ResumeTask
 from pocl_chaincode.records import Role
-from pocl_chaincode.tables import HEAD, PROGRESS, TASK
+from pocl_chaincode.tables import HEAD, NETWORK, PROGRESS, TASK
 from pocl_ledger.home import Home
 from pocl_service.wording import explain_pause, name_method
 
@@ -54,6 +54,7 @@ def list_tasks(as_json: bool) -> None:
     with Home.find().connect() as ledger:
         values = ledger.read([HEAD.key()], [TASK.key(), PROGRESS.key()])
         head, tasks, progress = HEAD.pick(values), TASK.rows(values), PROGRESS.rows(values)
+        network = ledger.need(NETWORK)
         causes = {name: explain_pause(ledger, each) for name, each in progress.items()}
     rows = [
         {
@@ -61,7 +62,7 @@ def list_tasks(as_json: bool) -> None:
             "status": progress[name].status,
             "round": min(progress[name].round, tasks[name].rounds),
             "rounds": tasks[name].rounds,
-            "method": name_method(tasks[name], progress[name]),
+            "method": name_method(tasks[name], progress[name], network),
             "judging": tasks[name].judging,
             "requester": progress[name].requester,
             "cause": causes[name] or None,

@@ -12,7 +12,6 @@ from pocl_admin.report.timelines import COLOURS, by_size
 from pocl_chaincode.encoding import BILLION
 from pocl_chaincode.phases import OPEN
 from pocl_chaincode.records import Progress, Round, Task, Track
-from pocl_service.wording import name_method
 
 _TITLES = {"rmse": "RMSE", "r2": "R²"}
 _STATUS: dict[str, Tone] = {"running": "busy", "paused": "warn", "finished": "good"}
@@ -207,7 +206,7 @@ def rounds(history: TaskHistory) -> Table:
 
 def terms(history: TaskHistory) -> Facts:
     task, eras, stop = history.task, history.progress.eras, history.task.stopping
-    method = {"name": name_method(task, history.progress), **task.method}
+    method = {"name": history.method, **task.method}
     values: dict[str, Value] = {
         "Status": status(history.progress),
         "Paused, since": history.cause or None,
