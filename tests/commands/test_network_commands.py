@@ -66,7 +66,10 @@ def test_from_a_task_and_a_rule_to_an_audited_model(net, tmp_path):
     assert "Catch-up contest" in pocl("ledger", "round")
     assert len(data("ledger", "round", 1)["contests"]) == 1
     assert "say whose model" in pocl("export", code=2)
-    assert own["model"][:12] in pocl("export", net.urls["org2"], "--miner", "m1")
+    exported = pocl("export", net.urls["org2"], "--miner", "m1")
+    assert own["model"][:12] in exported
+    assert "the prior of m1 is not here" in exported
+    assert "has the prior" in pocl("export", "--miner", "m1", "--folder", "m1", "--force")
 
     pocl("rule", "revoke", made)
     assert "m1, m2, m3, m4" in pocl("round", "start", "--wait")

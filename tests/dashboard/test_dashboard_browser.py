@@ -12,7 +12,8 @@ from pocl_admin.report import render_report
 from pocl_chaincode.calls import Apply, Decline, Transfer
 from pocl_chaincode.encoding import MONEY
 from pocl_chaincode.records import Role, Settings
-from pocl_chaincode.tables import ROUND
+from pocl_chaincode.tables import CONTEST, ROUND
+from pocl_chaincode.tally import WHOLE, read_standings
 from services.admin_apps import Services
 
 MARKUP = "=1+1</script><img src=x onerror=alert(1)><b>bold</b>"
@@ -132,3 +133,17 @@ def test_an_update_keeps_what_is_typed_and_an_outage_is_shown(network, page, url
     page.context.set_offline(False)
     expect(page.locator("#proposals")).to_contain_text("Admit another")
     expect(page.locator("#offline")).to_be_hidden()
+
+
+def test_a_miner_sees_why_it_won_or_lost(page, url, network):
+    (row, contest), *_ = reversed(network.ledger.rows(CONTEST).items())
+    standing = read_standings(contest)[0]
+    figures = [f"{standing.points / WHOLE:.3f}", f"{standing.credit / WHOLE:.3f}"]
+    page.goto(f"{url}/ledger/blocks/{int(row.partition('/')[0])}")
+    page.get_by_role("link", name=contest.id[:10]).click()
+    expect(page.get_by_role("columnheader", name="below its line")).to_be_visible()
+    first = page.locator("#miners tbody tr").first
+    for text in (standing.name, *figures, f"of {standing.ballots}", "winner"):
+        expect(first).to_contain_text(text)
+    first.get_by_role("link", name=standing.name).click()
+    expect(page.locator("#credit tbody tr")).to_have_count(8)

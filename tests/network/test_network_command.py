@@ -63,6 +63,7 @@ def test_the_default_network_plays_rounds_and_keeps_them_through_a_restart(tmp_p
         terminal.pocl("network up")
 
     walk_through(terminal, restart)
+    assert "It has the prior of m1" in terminal.pocl("export --miner m1 -o own.keras")
     terminal.pocl("network reset")
     assert not processes_in(home)
     assert not [file for file in home.rglob("*") if file.is_file()]
