@@ -29,6 +29,8 @@ class Standing(NamedTuple):
     """On how many of them it is below the line."""
     credit: int = 0
     """With this step's share, and before a seat is paid for."""
+    in_debt: bool = False
+    """It sits this step out, to pay off a fine where there is a seat for everybody."""
 
     @property
     def is_out(self) -> bool:
@@ -38,7 +40,7 @@ class Standing(NamedTuple):
 
 def tally(contest: Contest, void: Collection[str] = ()) -> list[str]:
     """The candidates that may take a seat, best first."""
-    return [each.name for each in calculate_standings(contest, void) if not each.is_out]
+    return [s.name for s in calculate_standings(contest, void) if not (s.is_out or s.in_debt)]
 
 
 def read_standings(contest: Contest) -> list[Standing]:
@@ -65,6 +67,9 @@ def calculate_standings(contest: Contest, void: Collection[str] = ()) -> list[St
         standings = [
             s._replace(credit=held.get(s.name, 0) + shares.get(s.name, 0)) for s in standings
         ]
+        # Or a fine would cost nothing there. If all are in debt, all play on.
+        if len(standings) <= contest.seats and any(s.credit > 0 for s in standings if not s.is_out):
+            standings = [s._replace(in_debt=s.credit <= 0 and not s.is_out) for s in standings]
     return sorted(standings, key=lambda s: (s.is_out, -s.credit, -s.points))
 
 
@@ -83,23 +88,37 @@ def share_out(seats: int, points: Mapping[str, int]) -> dict[str, int]:
 def calculate_credit(contest: Contest, verdict: Verdict) -> dict[str, int]:
     """The credit that a lineage takes to its next step.
 
-    Winners spend a seat. A candidate that is out or disqualified gets no share, and is fined an
-    average one. The others are centred on 0, so that a newcomer starts level with them.
+    Winners spend a seat, and a candidate that is out or disqualified gets no share. Where seats are
+    scarce, it is fined an average share, and the others are centred on 0, as a newcomer is.
     """
     assert contest.base
-    credit = dict(contest.base.credit)
+    held = contest.base.credit
     if not contest.terms.credit:
-        return credit
+        return held
     standings = calculate_standings(contest, verdict.void_ballots)
-    fine = min(WHOLE, contest.seats * WHOLE // len(standings))
-    earned = {}
-    for each in standings:
-        if each.is_out or each.name in verdict.disqualified:
-            credit[each.name] = max(credit.get(each.name, 0) - fine, -MOST_DEBT)
-        else:
-            earned[each.name] = each.credit - WHOLE * (each.name in verdict.winners)
-    mean = sum(earned.values()) // len(earned)
-    return credit | {name: amount - mean for name, amount in earned.items()}
+    earned = {
+        s.name: s.credit - WHOLE * (s.name in verdict.winners)
+        for s in standings
+        if not s.is_out and s.name not in verdict.disqualified
+    }
+    if len(standings) > contest.seats:
+        mean = sum(earned.values()) // len(earned)
+        earned = {name: amount - mean for name, amount in earned.items()}
+        average = contest.seats * WHOLE // len(standings)
+        fines = {s.name: average for s in standings if s.name not in earned}
+    else:
+        fines = {s.name: _fine_for_marks(s, len(standings)) for s in standings}
+    credit = held | earned
+    return credit | {n: max(credit.get(n, 0) - fine, -MOST_DEBT) for n, fine in fines.items()}
+
+
+def _fine_for_marks(standing: Standing, candidates: int) -> int:
+    """Up to two seats, for the marks beyond those that a dishonest minority could make.
+
+    Where all have a seat, points cost nothing, and so few judges are seldom all of one mind.
+    """
+    minority = max(1, (candidates - 1) // 2)
+    return 2 * WHOLE * max(0, standing.below - minority) // max(1, standing.ballots - minority)
 
 
 def _count_points(contest: Contest, void: Collection[str]) -> list[Standing]:

@@ -126,6 +126,6 @@ def _status(contest: Contest, name: str, standing: Standing | None) -> str:
         return f"disqualified: {verdict.disqualified[name]}"
     if verdict and name in verdict.winners:
         return "won"
-    if standing and standing.is_out:
-        return "out"
+    if standing and (standing.is_out or standing.in_debt):
+        return "out" if standing.is_out else "in debt"
     return "awaited" if name in contest.waiting else explain(contest.absent.get(name, ""))

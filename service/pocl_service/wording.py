@@ -15,7 +15,7 @@ _MOST_NAMES = 5
 HOW_SEATS_ARE_WON = (
     "Points are a candidate's mean place, from 0 for the last up to a third at most. They"
     " add to its credit. Those with most credit win, and spend 1. A candidate that is below the"
-    " line on three quarters of its ballots is out."
+    " line on three quarters of its ballots is out, and fined."
 )
 
 

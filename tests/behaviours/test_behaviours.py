@@ -160,7 +160,7 @@ def test_old_steps_replays_a_step_before_the_last(play):
         np.testing.assert_allclose(tensor, third[key] + second[key] - first[key], atol=1e-6)
 
 
-def test_a_candidate_is_judged_on_the_part_of_its_update_that_the_mean_takes(play):
+def test_a_candidate_is_judged_on_half_of_its_clipped_update(play):
     seen = {}
 
     @pocl.behaviour("watched")
@@ -177,7 +177,7 @@ def test_a_candidate_is_judged_on_the_part_of_its_update_that_the_mean_takes(pla
     assert proposal.contribution == round(contribution(own, start) * 1e9)
     for at, key in enumerate(start):
         median = np.median([entry.norms[at] for entry in contest.proposals.values()])
-        part = min(1, median / proposal.norms[at]) / 3
+        part = min(1, median / proposal.norms[at]) / 2
         np.testing.assert_allclose(
             seen[key] - start[key], (own[key] - start[key]) * part, atol=1e-6
         )

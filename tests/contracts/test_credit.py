@@ -101,6 +101,27 @@ def test_a_candidate_that_is_out_loses_its_seat_whatever_its_credit_and_is_fined
     assert team.credit["m3"] == -3
 
 
+@pytest.mark.parametrize(
+    ("miners", "judges", "steps"),
+    [(3, 1, 0), (3, 2, 2), (4, 1, 0), (4, 2, 1), (4, 3, 2), (5, 2, 0), (5, 3, 1)],
+)
+def test_where_all_have_a_seat_a_fine_is_paid_by_sitting_out(miners, judges, steps):
+    team = Voting(marking("m1", *(f"m{n + 2}" for n in range(judges))), miners=miners, winners=5)
+    team.play()
+    team.vote = by_name
+    assert ["m1" in team.play().round.seats for _ in range(3)] == [n >= steps for n in range(3)]
+    assert set(team.credit.values()) == {0}
+
+
+def test_if_all_who_are_not_out_are_in_debt_they_win():
+    team = Voting(by_name, miners=3, winners=3)
+    for target in ("m1", "m1", "m1", "m2", "m2"):
+        team.vote = marking(target, *team.miners)
+        team.play()
+    team.vote = marking("m3", *team.miners)
+    assert set(team.play().round.seats) == {"m1", "m2"}
+
+
 def test_no_ballot_shows_until_all_are_sealed_and_then_none_can_change():
     team = Voting(by_name, miners=4)
     team.start()
@@ -182,8 +203,10 @@ def test_any_ballots_seat_somebody_and_keep_credit_bounded(miners, winners, rand
     for _ in range(6):
         seats = team.play().round.seats
         standing = [each.name for each in read_standings(team.contest) if not each.is_out]
-        assert 0 < len(seats) == min(winners, len(standing))
-        assert sum(team.credit[name] for name in standing) == pytest.approx(0, abs=1e-5)
+        assert 0 < len(seats) <= len(standing)
+        if miners > winners:
+            assert len(seats) == min(winners, len(standing))
+            assert sum(team.credit[name] for name in standing) == pytest.approx(0, abs=1e-5)
         assert max(map(abs, team.credit.values())) <= 3
 
 

@@ -174,8 +174,8 @@ def _standings(contest: Contest) -> Table:
     notes: dict[str, list[Value]] = {name: [] for name in contest.roster}
     for name in won:
         notes[name].append(standings.WINNER)
-    for name in (name for name, each in ranking.items() if each.is_out):
-        notes[name].append(standings.OUT)
+    for name, each in ranking.items():
+        notes[name].extend(filter(None, [standings.name_bar(each)]))
     for name in contest.waiting:
         notes.get(name, []).append(cells.badge("awaited", "busy"))
     for incident in find_incidents(contest):

@@ -9,7 +9,6 @@ from pocl_service.wording import HOW_SEATS_ARE_WON
 
 COLUMNS = ("points", "credit", "below the line")
 WINNER = cells.badge("winner", "good")
-OUT = cells.badge("out", "bad")
 
 
 def by_round(history: TaskHistory, only: str | None = None) -> list[Table]:
@@ -28,12 +27,19 @@ def by_round(history: TaskHistory, only: str | None = None) -> list[Table]:
             cells.block(summary.round.block, summary.round.number),
             cells.member(name),
             *describe(standing),
-            WINNER if has_won else OUT if standing.is_out else None,
+            WINNER if has_won else name_bar(standing),
         ]
 
     columns = ["round", "miner", *COLUMNS, "outcome"]
     table = Table.of("credit", "Points and credit", columns, entries, row, note=HOW_SEATS_ARE_WON)
     return [table] if entries else []
+
+
+def name_bar(standing: Standing) -> Cell | None:
+    """What keeps a candidate from any seat, if anything does."""
+    if standing.is_out:
+        return cells.badge("out", "bad")
+    return cells.badge("in debt", "warn") if standing.in_debt else None
 
 
 def describe(standing: Standing) -> list[Cell]:
