@@ -52,6 +52,13 @@ def test_nesterov_looks_ahead_and_takes_the_plain_mean_at_first_and_after_an_ove
     assert found == np.cumsum(steps).tolist()
 
 
+def test_nesterov_gives_a_model_with_batch_norm_the_plain_mean():
+    weights, state = model(0) | {"m:statistic": np.zeros(1, "float32")}, None
+    for value in (1, 2, 3):
+        weights, state = combine(Method("nesterov"), weights, state, [weights | model(value)])
+        assert (weights["w"].item(), state) == (value, None)
+
+
 def test_nesterovs_momentum_is_at_most_three_times_the_cosine():
     start, change = {"w": np.zeros(2, "float32")}, np.array([9, 40], "float32")
     state = {"w/velocity": np.array([1, 0], "float32")}
