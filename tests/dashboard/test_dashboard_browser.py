@@ -141,7 +141,7 @@ def test_a_miner_sees_why_it_won_or_lost(page, url, network):
     figures = [f"{standing.points / WHOLE:.3f}", f"{standing.credit / WHOLE:.3f}"]
     page.goto(f"{url}/ledger/blocks/{int(row.partition('/')[0])}")
     page.get_by_role("link", name=contest.id[:10]).click()
-    expect(page.get_by_role("columnheader", name="below its line")).to_be_visible()
+    expect(page.get_by_role("columnheader", name="below the line")).to_be_visible()
     first = page.locator("#miners tbody tr").first
     for text in (standing.name, *figures, f"of {standing.ballots}", "winner"):
         expect(first).to_contain_text(text)

@@ -109,5 +109,5 @@ def test_a_table_model_takes_in_plain_keras_the_numbers_that_the_manual_names(la
     export(tmp_path, "mlp", {"source": "d.csv", "label": "label"})
     days = (frame.day - pd.Timestamp("1970-01-01")).dt.days
     share = np.where(ROWS, ROWS / 100, np.nan)
-    x = np.stack([days, frame.day.dt.weekday, share, frame.site == "south"], axis=1)
+    x = np.stack([days, frame.day.dt.day_of_week, share, frame.site == "south"], axis=1)
     answers(tmp_path, "d.csv", x.astype("float32"))

@@ -32,7 +32,7 @@ def test_the_aggregator_holds_only_the_one_model_that_it_predicts_with(tmp_path,
     keras = backend.keras()
     hidden = [keras.layers.Dense(512, activation="relu") for _ in range(21)]
     keras.Sequential([keras.Input((8,)), *hidden, keras.layers.Dense(3)]).save(tmp_path / "m.keras")
-    options = {"model": str(tmp_path / "m.keras"), "learning_rate": 0.0001, "judging": "records"}
+    options = {"model": str(tmp_path / "m.keras"), "learning_rate": 0.1, "judging": "records"}
     experiment = small(tmp_path, 5, rounds=1, winners=5, optimizer="sgd", **options)
     run = api.run(experiment, tmp_path / "run")
     with EmbeddedLedger(run.folder / "ledger.sqlite", read_only=True) as ledger:

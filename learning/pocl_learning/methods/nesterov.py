@@ -24,7 +24,7 @@ def combine(
     training, whose changes soon stop agreeing.
 
     A model with batch norm always gets the plain mean: its statistics were taken at the winners'
-    weights, and do not fit those that a step beyond them reaches.
+    weights, and need not fit those that a step beyond them reaches.
     """
     if any(role_of(key) in ("statistic", "variance") for key in before):
         return fedavg.combine(before, state, winners)
