@@ -9,16 +9,13 @@ Each prints one table of docs/learning.md. A row whose data is not given is left
 """
 
 import argparse
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from contenders import play, play_tables
-from trials import Trial, deal_to_ten, make_parser, name_split, play_all, print_table
-
-import pocl
+from trials import Trial, deal_to_ten, make_parser, name_split, play_all, print_table, run_script
 
 ALPHAS = (0, 0.5, 0.1)
 MOMENTA = (0.5, 0.7)
@@ -184,8 +181,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except pocl.BadInput as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+    run_script(main)

@@ -6,16 +6,14 @@ prints the table of docs/threat-model.md. Ten miners hold 600 records each, and 
 """
 
 import argparse
-import sys
 from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from contenders import play
-from trials import Trial, deal_to_ten, make_parser, name_split, play_all, print_table
+from trials import Trial, deal_to_ten, make_parser, name_split, play_all, print_table, run_script
 
-import pocl
 from pocl.behaviours import BEHAVIOURS
 
 Column = tuple[float, str]
@@ -87,8 +85,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except pocl.BadInput as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+    run_script(main)

@@ -10,6 +10,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from pocl import BadInput
+
 Trial = dict[str, Any]
 """All that one run follows from, as JSON."""
 
@@ -21,6 +23,15 @@ def make_parser(description: str) -> argparse.ArgumentParser:
     parser.add_argument("--jobs", type=_positive, default=os.cpu_count(), help="runs at a time")
     parser.add_argument("--keep", type=Path, help="a file that keeps finished runs, to resume from")
     return parser
+
+
+def run_script(main: Callable[[], None]) -> None:
+    """Bad input ends in its message and exit 2, as it does for a command."""
+    try:
+        main()
+    except BadInput as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
 
 
 def play_all(
